@@ -1,0 +1,24 @@
+import { z } from 'zod';
+import { count, duration, name, rate, size } from './units.ts';
+import { webhookSecrets } from './webhooks.ts';
+
+/** The owner of every job when no keys are configured. No key can have this name. */
+export const ANONYMOUS = '_anonymous';
+
+export const keySettings = z.strictObject({
+  secret: z
+    .string()
+    .regex(/^\S+$/, 'expected text with no spaces')
+    .describe('Sent as `Authorization: Bearer`.'),
+  rate: rate
+    .optional()
+    .describe('The pace at which its jobs start. A faster burst is scheduled, not refused.'),
+  burst: count.default(1).describe('Jobs that may start at once after a quiet spell.'),
+  max_delay: duration.prefault('60s').describe('How far ahead smoothing may schedule a job.'),
+  max_bytes: size.optional().describe('Its share of `queue.max_bytes`.'),
+  models: z.array(name).optional().describe('The only models it may use. By default, all.'),
+  upstreams: z.array(name).optional().describe('The only upstreams it may use. By default, all.'),
+  admin: z.boolean().default(false).describe('May read status and metrics, and manage the service.'),
+  webhook_secrets: webhookSecrets.default([]).describe('Signing secrets for its webhooks, newest first.'),
+});
+export type KeySettings = z.output<typeof keySettings>;

@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import type { Json } from '../json.ts';
+import { count, duration } from './units.ts';
+
+export const taskNames = [
+  'tensor',
+  'embedding',
+  'rerank',
+  'text-classification',
+  'image-classification',
+] as const;
+export type TaskName = (typeof taskNames)[number];
+
+export const modelSettings = z.strictObject({
+  source: z
+    .string()
+    .min(1)
+    .describe('An `.onnx` file, a `.py` file, a folder, or `hf:owner/repo[@revision]`.'),
+  file: z.string().min(1).optional().describe('The graph to use, within a folder or repository.'),
+  task: z.enum(taskNames).optional().describe('What the model does. By default, as its files say.'),
+  pooling: z.enum(['mean', 'cls', 'max', 'lasttoken']).optional().describe('How token vectors become one.'),
+  normalize: z.boolean().optional().describe('Scale embeddings to unit length.'),
+  max_tokens: count.optional().describe('Where text is cut.'),
+  top_k: count.optional().describe('How many labels a classifier returns.'),
+  max_pixels: count.default(50_000_000).describe('The largest image that is decoded.'),
+  handler: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('A JavaScript or TypeScript module that prepares and finishes.'),
+  python: z.string().min(1).default('python3').describe('The interpreter for a `.py` source.'),
+  options: z.record(z.string(), z.custom<Json>()).default({}).describe("Passed to the user's own code."),
+  example: z
+    .custom<Json>()
+    .optional()
+    .describe('An input for the trial run, `/v1/models` and the playground.'),
+  max_batch: count.default(256).describe('The most rows in one batch; 1 turns batching off.'),
+  resident: z.boolean().default(false).describe('Load at start and never evict.'),
+  load_timeout: duration.prefault('5m').describe('The longest a load may take.'),
+  run_timeout: duration.prefault('5m').describe('The longest one batch may take.'),
+  handler_timeout: duration.prefault('30s').describe("The longest one of a handler's hooks may take."),
+});
+export type ModelSettings = z.output<typeof modelSettings>;

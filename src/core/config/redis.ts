@@ -1,0 +1,27 @@
+import { z } from 'zod';
+import { duration, name, size } from './units.ts';
+
+export const redisSettings = z.strictObject({
+  url: z
+    .string()
+    .regex(/^(rediss?|unix):\/\//, 'expected a URL that starts with redis://, rediss:// or unix://')
+    .optional()
+    .describe('The Redis or Valkey to use. Without it, `sluice serve` runs its own.'),
+  data_dir: z
+    .string()
+    .min(1)
+    .default('.sluice')
+    .describe('Where the embedded Redis and generated secrets live.'),
+  prefix: name.default('sluice').describe('The hash tag of every key; one Redis can hold several.'),
+  durability: z
+    .enum(['written', 'fsync', 'replicated'])
+    .default('written')
+    .describe('What must have happened to a job or result before it is acknowledged.'),
+});
+export type RedisSettings = z.output<typeof redisSettings>;
+
+export const queueSettings = z.strictObject({
+  max_bytes: size.prefault('1GiB').describe('The most that jobs and their results may hold in Redis.'),
+  keep_results: duration.prefault('1h').describe('How long a finished prediction can be polled.'),
+});
+export type QueueSettings = z.output<typeof queueSettings>;

@@ -1,0 +1,29 @@
+import type { ModelEntry } from '../catalogue.ts';
+import type { PayloadFormat } from '../job.ts';
+import { parseJson } from '../json.ts';
+import { textInputOf } from './fields.ts';
+import { readImageInput } from './image.ts';
+import { readTensorPayload } from './tensor.ts';
+import { readRerankInput, readTextInput } from './text.ts';
+
+/**
+ * Refuses an input for whatever the catalogue can tell is wrong with it, and counts its rows.
+ * The consumer reads it with the same functions, so what cannot be known here is refused there.
+ */
+export function checkInput(
+  { task, facts }: ModelEntry,
+  input: { format: PayloadFormat; payload: Uint8Array },
+): number {
+  if (task === 'embedding' || task === 'text-classification')
+    return readTextInput(textInputOf(input)).texts.length;
+  if (task === 'rerank') return readRerankInput(textInputOf(input)).documents.length;
+  if (task === 'tensor' && facts) {
+    const [first] = Object.values(readTensorPayload(input, facts.signature).feeds);
+    return facts.maxBatch > 1 ? Math.max(1, first?.shape[0] ?? 1) : 1;
+  }
+  if (input.format === 'json') {
+    const value = parseJson(input.payload);
+    if (task === 'image-classification') readImageInput(value);
+  }
+  return 1;
+}

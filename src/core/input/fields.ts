@@ -1,0 +1,34 @@
+import { invalidInput, SluiceError } from '../errors.ts';
+import type { PayloadFormat } from '../job.ts';
+import { isJsonObject, type Json, type JsonObject, parseJson } from '../json.ts';
+import { clip, describe, suggest } from '../text.ts';
+
+/** Refuses anything but an object with no names beyond `known`. */
+export function readFields(input: Json, known: readonly string[]): JsonObject {
+  if (!isJsonObject(input)) {
+    throw invalidInput(
+      'input',
+      `an object with ${known.map((name) => `"${name}"`).join(', ')}`,
+      describe(input),
+    );
+  }
+  const stray = Object.keys(input).find((name) => !known.includes(name));
+  if (stray === undefined) return input;
+  const field = `input.${clip(stray)}`;
+  throw new SluiceError('invalid_input', `${field}: this model has no such input. ${suggest(stray, known)}`, {
+    field,
+  });
+}
+
+const strictDecoder = new TextDecoder('utf-8', { fatal: true });
+
+/** A payload as the JSON input of a text task; a raw body is the text itself. */
+export function textInputOf({ format, payload }: { format: PayloadFormat; payload: Uint8Array }): Json {
+  if (format === 'json') return parseJson(payload);
+  if (format !== 'raw') throw invalidInput('input', 'JSON or text', format);
+  try {
+    return { text: strictDecoder.decode(payload) };
+  } catch {
+    throw invalidInput('input', 'JSON or UTF-8 text', 'other bytes');
+  }
+}

@@ -1,0 +1,94 @@
+// The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
+import type { Catalogue } from './catalogue.ts';
+import type { Rate } from './config/units.ts';
+import type { Job, JobSpec, Priority, Target } from './job.ts';
+
+/** The bounds of one API key. */
+export interface Allowance {
+  rate?: Rate;
+  burst: number;
+  maxDelayMs: number;
+  maxBytes?: number;
+}
+
+export interface NewJob {
+  target: Target;
+  owner: string;
+  allowance: Allowance;
+  priority: Priority;
+  /** False for a plain synchronous call: nobody can ask for it later, so it ends with its caller. */
+  pollable: boolean;
+  spec: JobSpec;
+  payload: Uint8Array;
+  /** Rows or items in the input, to reserve room for the result. */
+  rows: number;
+  /** The deadline, from now. */
+  timeoutMs?: number;
+  /** Both are hashes: of the caller's key, and of the request that it must keep naming. */
+  idempotency?: { key: string; fingerprint: string };
+}
+
+export interface Wait {
+  timeoutMs: number;
+  /** Registers what to do if the caller hangs up. */
+  onHangUp(stop: () => void): void;
+  /** Receives what a worker streams ahead of the result. Chunks keep their order, but can be lost with Redis. */
+  onChunk?(chunk: Uint8Array): void;
+}
+
+/** Where a key stands against its rate. */
+export interface Quota {
+  /** Jobs that could start now without being scheduled. */
+  remaining: number;
+  resetMs: number;
+}
+
+export interface Submission {
+  job: Job;
+  quota?: Quota;
+}
+
+export interface Backlog {
+  target: Target;
+  queued: number;
+  running: number;
+  /** How long the oldest ready job has waited. */
+  oldestMs: number;
+  /** Workers that hold a turn. */
+  holders: number;
+  /** One worker's measured time per job while busy. */
+  jobMs?: number;
+}
+
+export interface QueueOverview {
+  backlogs: Backlog[];
+  bytes: number;
+  /** Running totals shared by every process, named `what|target`; see docs/architecture.md. */
+  counters: Record<string, number>;
+}
+
+export interface ListQuery {
+  before?: number;
+  after?: number;
+}
+
+/** Every method throws a `SluiceError`, `redis_unavailable` included. `owner` null skips the check of ownership. */
+export interface JobStore {
+  /**
+   * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it
+   * then stands; an unfinished job that is not pollable is withdrawn.
+   */
+  submit(job: NewJob, wait?: Wait): Promise<Submission>;
+  read(id: string, owner: string | null, wait?: Wait): Promise<Job>;
+  cancel(id: string, owner: string | null): Promise<Job>;
+  redeliver(id: string, owner: string | null): Promise<Job>;
+  /** Newest first. `next` is the `before` of the following page. */
+  list(owner: string, query: ListQuery): Promise<{ jobs: Job[]; next?: number }>;
+  /** May be up to `maxAgeMs` old. */
+  catalogue(maxAgeMs: number): Promise<Catalogue>;
+  overview(): Promise<QueueOverview>;
+  /** Adds to the shared counters, soon and without fail-safety. */
+  count(counter: string, amount: number): void;
+  /** Asks every supervisor to read its settings and models again. */
+  requestReload(): Promise<void>;
+}

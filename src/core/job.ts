@@ -1,0 +1,95 @@
+import type { ErrorCode } from './errors.ts';
+
+/** What a job is for. It also names the BullMQ queue of that model's or upstream's turns. */
+export type Target = `model.${string}` | `upstream.${string}`;
+export const modelTarget = (name: string): Target => `model.${name}`;
+export const upstreamTarget = (name: string): Target => `upstream.${name}`;
+export const targetName = (target: Target): string => target.slice(target.indexOf('.') + 1);
+
+export type Priority = 'high' | 'low';
+export type FinalState = 'succeeded' | 'failed' | 'canceled';
+export type JobState = 'queued' | 'running' | FinalState;
+
+/**
+ * How a payload is encoded. `json`: the task's input. `tensors`: a frame (tensor/frame.ts).
+ * `raw`: text or an encoded image, as the caller sent it. `http`: a call for an upstream.
+ */
+export type PayloadFormat = 'json' | 'tensors' | 'raw' | 'http';
+
+/** What the gateway fixes at submission. The queue stores it without looking inside. */
+export interface JobSpec {
+  format: PayloadFormat;
+  /** Set when the caller wants the result as a frame of tensors instead of JSON. */
+  reply?: 'tensors';
+  /** The model version at submission; the report names the one that ran. */
+  version?: string;
+  /** Set when the caller asked for `version` itself, so that no other may answer. */
+  pinned?: true;
+  /** `origin` is the gateway's public URL, for the links in the delivered prediction. */
+  webhook?: { url: string; origin: string };
+  requestId?: string;
+  traceparent?: string;
+}
+
+export interface Timings {
+  prepareMs: number;
+  runMs: number;
+  finishMs: number;
+}
+
+/** What is known of a job once it has ended. */
+export interface Report {
+  code?: ErrorCode;
+  error?: string;
+  version?: string;
+  timings?: Timings;
+  /** Tokens that the model saw, for text tasks. */
+  tokens?: number;
+  /** Set when text was cut to the model's limit. */
+  truncated?: true;
+}
+
+export interface Delivery {
+  state: 'pending' | 'delivered' | 'failed';
+  /** Counts up with each requested redelivery. */
+  round: number;
+  attempts: number;
+  lastAttemptAt?: number;
+  lastStatus?: number;
+  lastError?: string;
+}
+
+/** Times are milliseconds since the epoch, on Redis's clock. */
+export interface Job {
+  id: string;
+  target: Target;
+  /** The API key's name. */
+  owner: string;
+  priority: Priority;
+  state: JobState;
+  spec: JobSpec;
+  createdAt: number;
+  /** Later than `createdAt` when smoothing scheduled the job. */
+  startAt: number;
+  deadline?: number;
+  startedAt?: number;
+  finishedAt?: number;
+  /** Claims that ended with a lost lease. */
+  attempts: number;
+  /** While queued: how many jobs go first. */
+  position?: number;
+  /** While unfinished, once the target's speed has been measured. */
+  estimatedWaitMs?: number;
+  /** A small JSON input, kept to be echoed. */
+  input?: Uint8Array;
+  output?: Uint8Array;
+  report?: Report;
+  delivery?: Delivery;
+}
+
+export const isFinal = (job: Pick<Job, 'state'>): boolean =>
+  job.state !== 'queued' && job.state !== 'running';
+
+/** 122 random bits, so an id cannot be guessed. */
+export const newJobId = (): string => crypto.randomUUID().replaceAll('-', '');
+export const isJobId = (text: string): boolean => /^[0-9a-f]{32}$/.test(text);

@@ -1,0 +1,104 @@
+// JSON that keeps 64-bit integers exact, spells out non-finite numbers, and bounds nesting.
+import { encodeText } from './bytes.ts';
+import { messageOf, SluiceError } from './errors.ts';
+import { limits } from './limits.ts';
+
+export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
+export type JsonObject = { [key: string]: Json };
+
+export function isJsonObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+const QUOTE = 34;
+const BACKSLASH = 92;
+/** 2^53 has 16 digits, and the largest 64-bit integer has 20. */
+const EXACT_DIGITS = { min: 16, max: 20 };
+const strictDecoder = new TextDecoder('utf-8', { fatal: true });
+
+const isDigit = (code: number) => code >= 48 && code <= 57;
+const continuesNumber = (code: number) => code === 46 || code === 69 || code === 101 || code === 43;
+
+/** Checks the depth, and finds the spans of integers that a double might round. */
+function scan(text: string): [start: number, end: number][] {
+  const spans: [number, number][] = [];
+  let depth = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) {
+      for (at++; at < text.length && text.charCodeAt(at) !== QUOTE; at++) {
+        if (text.charCodeAt(at) === BACKSLASH) at++;
+      }
+    } else if (isDigit(code)) {
+      const start = at;
+      while (isDigit(text.charCodeAt(at + 1))) at++;
+      const digits = at + 1 - start;
+      if (digits < EXACT_DIGITS.min || digits > EXACT_DIGITS.max || code === 48) continue;
+      const signed = text[start - 1] === '-' ? start - 1 : start;
+      const isWhole =
+        !continuesNumber(text.charCodeAt(signed - 1)) && !continuesNumber(text.charCodeAt(at + 1));
+      if (isWhole) spans.push([signed, at + 1]);
+    } else if (code === 91 || code === 123) {
+      if (++depth > limits.jsonDepthMax)
+        throw new Error(`it nests deeper than ${limits.jsonDepthMax} levels`);
+    } else if (code === 93 || code === 125) {
+      depth--;
+    }
+  }
+  return spans;
+}
+
+function parseExactly(text: string): Json {
+  const spans = scan(text);
+  const plain: Json = JSON.parse(text);
+  if (spans.length === 0) return plain;
+
+  // Unguessable, so that no string of the caller's can pass for an integer.
+  const marker = crypto.randomUUID();
+  let marked = '';
+  let copied = 0;
+  for (const [start, end] of spans) {
+    marked += `${text.slice(copied, start)}"${marker}${text.slice(start, end)}"`;
+    copied = end;
+  }
+  return JSON.parse(marked + text.slice(copied), (_key, value: unknown) => {
+    if (typeof value !== 'string' || !value.startsWith(marker)) return value;
+    const digits = value.slice(marker.length);
+    return Number.isSafeInteger(Number(digits)) ? Number(digits) : BigInt(digits);
+  });
+}
+
+/** Integers beyond 2^53 come back as `bigint`. Throws `malformed_request`, naming `what`. */
+export function parseJson(source: Uint8Array | string, what = 'The body'): Json {
+  try {
+    return parseExactly(typeof source === 'string' ? source : strictDecoder.decode(source));
+  } catch (error) {
+    throw new SluiceError('malformed_request', `${what} is not valid JSON: ${messageOf(error)}.`);
+  }
+}
+
+/** Text that is already JSON; `stringifyJson` copies it through unparsed. */
+export class RawJson {
+  constructor(readonly text: string) {}
+}
+
+export function stringifyNumber(value: number): string {
+  if (!Number.isFinite(value)) return `"${value}"`;
+  return Object.is(value, -0) ? '-0.0' : String(value);
+}
+
+/** Like `JSON.stringify`, but writes `bigint` exactly and non-finite numbers as strings. */
+export function stringifyJson(value: unknown): string {
+  if (typeof value === 'number') return stringifyNumber(value);
+  if (typeof value === 'bigint') return String(value);
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value) ?? 'null';
+  if (value instanceof RawJson) return value.text;
+  if (value instanceof Date) return JSON.stringify(value);
+  if (Array.isArray(value) || ArrayBuffer.isView(value)) {
+    return `[${Array.from(value as ArrayLike<unknown>, stringifyJson).join(',')}]`;
+  }
+  const members = Object.entries(value).filter(([, member]) => member !== undefined);
+  return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${stringifyJson(member)}`).join(',')}}`;
+}
+
+export const encodeJson = (value: unknown): Uint8Array => encodeText(stringifyJson(value));

@@ -1,0 +1,38 @@
+// Bounds that are not settings, each with its reason. The settings' own defaults are in config/.
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+export const limits = {
+  /** Above any real tensor's rank or document's nesting, and far below what overflows a stack. */
+  jsonDepthMax: 64,
+  /** OpenAI's own bound on one embeddings call. */
+  itemsPerJobMax: 2048,
+  /** A result is held whole in memory several times on its way out. */
+  resultBytesMax: 128 * MiB,
+  /** Larger inputs are dropped when their job ends instead of being echoed on the prediction. */
+  echoBytesMax: 16 * KiB,
+  /** One script call stays short enough not to hold Redis up for anyone else. */
+  jobsPerWriteMax: 64,
+  bytesPerWriteMax: 1 * MiB,
+  /** What a gateway buffers for a slow Redis before it answers 503. */
+  unwrittenBytesMax: 512 * MiB,
+  /** A caller hears within two seconds that Redis is gone. */
+  redisCallMs: 1800,
+  /** With the sweep, a vanished host's jobs are back in their lanes within ten seconds. */
+  leaseMs: 6000,
+  leaseRenewMs: 1500,
+  /** How often the sweep runs, and how often workers report that they are alive. */
+  tickMs: 1000,
+  /** A worker that missed this many milliseconds of reports counts as gone. */
+  presenceMs: 5000,
+  /** How long an idle worker keeps its turn, so that a lone caller does not pay for a new one. */
+  lingerMs: 2000,
+  /** Lost leases before a job fails; from `attemptsAlone` on it runs with no neighbour to harm. */
+  attemptsMax: 6,
+  attemptsAlone: 2,
+  /** A result that nobody can poll for waits this long for its gateway. */
+  uncollectedMs: 60_000,
+  deadlineMsMax: 30 * 24 * 3600_000,
+  pageSize: 100,
+} as const;

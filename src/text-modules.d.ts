@@ -1,0 +1,9 @@
+// Files that every bundler (esbuild, Wrangler, Vitest) imports as their text.
+declare module '*.lua' {
+  const text: string;
+  export default text;
+}
+declare module '*.py' {
+  const text: string;
+  export default text;
+}

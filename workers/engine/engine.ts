@@ -1,0 +1,51 @@
+// What a consumer sees of an engine: a child process that holds one version of one model.
+import type { DeathReport } from '../../src/core/catalogue.ts';
+import type { Environment } from '../../src/core/config/config.ts';
+import type { Json } from '../../src/core/json.ts';
+import type { Log } from '../../src/core/log.ts';
+import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
+import type { ResolvedModel, SlicePlan } from '../shared/model.ts';
+
+export interface EngineOptions {
+  model: ResolvedModel;
+  slice: SlicePlan;
+  /** What the engine inherits. */
+  environment: Environment;
+  log: Log;
+  /** Aborting it ends a load in progress. */
+  signal?: AbortSignal;
+}
+
+export interface Engine {
+  readonly pid: number;
+  readonly signature: Signature;
+  /** Set for Python that takes JSON values: each row of its one input and one output is a JSON text. */
+  readonly takesJson: boolean;
+  /** Sample inputs that the user's Python declares. */
+  readonly examples: Json[];
+  /** One batch at a time. Rejects with `RunFailed` or `EngineDied`. */
+  run(feeds: Tensors): Promise<Tensors>;
+  /** Resident memory now; 0 where the OS does not say. */
+  memoryBytes(): number;
+  /** Resolves when the process has gone: with a report, unless `stop` ended it. */
+  readonly exited: Promise<DeathReport | null>;
+  /** Resolves once the process has gone, and with it its hold on memory and devices. */
+  stop(): Promise<void>;
+}
+
+/** The model threw on this batch, and the engine lives. The message may be shown to the input's owner. */
+export class RunFailed extends Error {
+  override readonly name = 'RunFailed';
+}
+
+export class EngineDied extends Error {
+  override readonly name = 'EngineDied';
+
+  constructor(
+    readonly report: DeathReport,
+    /** Set when another try would end the same way, as with a cut-off file or an import error. */
+    readonly certain: boolean,
+  ) {
+    super(`${report.cause} ${report.fix}`);
+  }
+}

@@ -1,0 +1,33 @@
+// The life of a supervised child: told to start, told to stop, and never left an orphan.
+import type { Log } from '../../src/core/log.ts';
+import { createLog } from './log.ts';
+import type { AssignModels, Start, ToChild, ToSupervisor } from './messages.ts';
+
+export interface Service {
+  assign?(message: AssignModels): void;
+  stop(): Promise<void>;
+}
+
+export function tellSupervisor(message: ToSupervisor): void {
+  // A closed channel is dealt with by the `disconnect` listener.
+  process.send?.(message, undefined, undefined, () => {});
+}
+
+export function runAsChild<S extends Start>(name: string, start: (settings: S, log: Log) => Service): void {
+  let service: Promise<Service> | undefined;
+
+  // A terminal or an init system signals the whole group; the supervisor decides the order of stopping.
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
+  process.on('disconnect', () => process.exit(1));
+  process.on('message', async (message: ToChild) => {
+    if (message.type === 'start') {
+      service = createLog(message.log, name).then((log) => start(message as S, log));
+    } else if (message.type === 'models') {
+      (await service)?.assign?.(message);
+    } else {
+      setTimeout(() => process.exit(0), message.graceMs);
+      await (await service)?.stop();
+      process.exit(0);
+    }
+  });
+}
