@@ -1,0 +1,46 @@
+import { createHash } from 'node:crypto';
+import { createReadStream, existsSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { SetupError } from '../../../src/core/errors.ts';
+
+/** Far above any model's folder, and low enough to refuse a home folder quickly. */
+const ENTRIES_MAX = 10_000;
+const DEPTH_MAX = 4;
+
+const isClutter = (folder: string, name: string) =>
+  /^(\.|__pycache__$|node_modules$)/.test(name) || existsSync(join(folder, name, 'pyvenv.cfg'));
+
+/** Sorted relative paths. It follows links, of which the hub's cache is made. */
+export function listFiles(root: string, depthMax = DEPTH_MAX): string[] {
+  const files: string[] = [];
+  let entries = 0;
+  function visit(prefix: string, depth: number): void {
+    const folder = join(root, prefix);
+    for (const name of readdirSync(folder)) {
+      if (++entries > ENTRIES_MAX) {
+        throw new SetupError(`${root} has over ${ENTRIES_MAX} files. Give the model a folder of its own.`);
+      }
+      if (isClutter(folder, name)) continue;
+      const stats = statSync(join(folder, name), { throwIfNoEntry: false });
+      if (stats?.isFile()) files.push(prefix + name);
+      else if (stats?.isDirectory() && depth < depthMax) visit(`${prefix}${name}/`, depth + 1);
+    }
+  }
+  visit('', 1);
+  return files.sort();
+}
+
+export const sizeOf = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.size;
+
+export async function hashFile(
+  path: string,
+  {
+    algorithm = 'sha256',
+    prefix = '',
+    signal,
+  }: { algorithm?: string; prefix?: string; signal?: AbortSignal },
+): Promise<string> {
+  const hash = createHash(algorithm).update(prefix);
+  for await (const chunk of createReadStream(path, { signal, highWaterMark: 1 << 20 })) hash.update(chunk);
+  return hash.digest('hex');
+}

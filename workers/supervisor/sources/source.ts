@@ -1,0 +1,29 @@
+import type { Environment } from '../../../src/core/config/config.ts';
+import type { Log } from '../../../src/core/log.ts';
+
+export interface Progress {
+  /** Such as `owner/repo/onnx/model.onnx`. */
+  file: string;
+  receivedBytes: number;
+  totalBytes: number;
+}
+
+export interface ResolveOptions {
+  environment: Environment;
+  log: Log;
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+}
+
+/** A source whose files are all on this host. */
+export interface Located {
+  /** The graph or the Python module. */
+  path: string;
+  folders: string[];
+  /** Set when the source is one file, so that what lies beside it may belong to other models. */
+  bare: boolean;
+  /** A handler that the model's folder holds. */
+  handler?: string;
+  /** SHA-256 by path, for files that were checked as they were downloaded. */
+  digests?: Map<string, string>;
+}
