@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { count, size } from './units.ts';
 
+const deviceId = z.union([z.string().regex(/^[^\s,]+$/), z.int().min(0)]).transform(String);
+
 export const sliceSettings = z.strictObject({
   count: count.optional().describe('How many slices. By default, chosen from the cores or devices.'),
   cores_each: count.optional().describe('Cores in each slice. By default, an equal share.'),
@@ -13,7 +15,7 @@ export const sliceSettings = z.strictObject({
     .optional()
     .describe("Memory for one slice's engines. By default, a share of the host's."),
   devices: z
-    .union([count, z.array(z.string().min(1)).min(1)])
+    .union([count, z.array(deviceId).min(1)], 'expected a number of devices, or a list of their ids')
     .optional()
     .describe('How many accelerator devices there are, or their ids.'),
   devices_each: count.default(1).describe('Devices in each slice.'),

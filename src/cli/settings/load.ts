@@ -1,0 +1,83 @@
+// Finds, reads and checks the settings of one command.
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import ipaddr from 'ipaddr.js';
+import type { Config, Environment, Role } from '../../core/config/config.ts';
+import { type Layer, textLayer, variableFor } from '../../core/config/layers.ts';
+import { parseConfig } from '../../core/config/parse.ts';
+import { SetupError } from '../../core/errors.ts';
+import { absolute, absoluteSource, nameOfSource, withAbsolutePaths } from './paths.ts';
+import { readText } from './read-text.ts';
+
+/** What the command line said. */
+export interface SettingsFlags {
+  config?: string;
+  redis?: string;
+  host?: string;
+  port?: string;
+  /** The MODEL arguments. */
+  models?: string[];
+}
+
+const defaultFile = 'sluice.toml';
+const flagPaths = { redis: ['redis', 'url'], host: ['server', 'host'], port: ['server', 'port'] } as const;
+
+function flagLayers(flags: SettingsFlags): Layer[] {
+  return Object.entries(flagPaths).flatMap(([flag, path]) => {
+    const text = flags[flag as keyof typeof flagPaths];
+    return text === undefined ? [] : textLayer(`--${flag}`, path, text);
+  });
+}
+
+function modelLayers(written: string[]): Layer[] {
+  const sources = new Map<string, string>();
+  return written.map((argument) => {
+    if (argument.endsWith('.toml')) {
+      throw new SetupError(`${argument} is not a model. Name a settings file with --config ${argument}.`);
+    }
+    const source = absoluteSource('.', argument);
+    const name = nameOfSource(source);
+    const other = sources.get(name) ?? source;
+    if (other !== source) {
+      throw new SetupError(`${other} and ${source} would both be "${name}". Name them in ${defaultFile}.`);
+    }
+    sources.set(name, source);
+    return { origin: argument, values: { models: { [name]: { source } } }, expands: false };
+  });
+}
+
+const isLoopback = (host: string): boolean =>
+  host === 'localhost' || (ipaddr.isValid(host) && ipaddr.process(host).range() === 'loopback');
+
+function refuseOpenDoor({ server, keys }: Config): void {
+  if (Object.keys(keys).length > 0 || server.allow_anonymous || isLoopback(server.host)) return;
+  throw new SetupError(
+    `With no keys, anyone who can reach ${server.host} could use and manage this service. ` +
+      'Add a key ([keys.NAME] with a secret), or set server.allow_anonymous = true ' +
+      '(SLUICE_SERVER_ALLOW_ANONYMOUS=true) if the network already keeps strangers out.',
+  );
+}
+
+/** Flags outrank the environment, which outranks the file. Every path in the result is absolute. */
+export function loadSettings(role: Role, flags: SettingsFlags, environment: Environment): Config {
+  const fromVariable = environment.SLUICE_MODEL ? [environment.SLUICE_MODEL] : [];
+  const sources = flags.models?.length ? flags.models : fromVariable;
+  const file = flags.config ?? (sources.length === 0 && existsSync(defaultFile) ? defaultFile : undefined);
+  const config = parseConfig(file === undefined ? '' : readText(file), {
+    role,
+    environment,
+    file,
+    flags: [...modelLayers(sources), ...flagLayers(flags)],
+  });
+  if (role !== 'worker') refuseOpenDoor(config);
+
+  const base = dirname(resolve(file ?? defaultFile));
+  const baseOf = (...path: string[]) => (environment[variableFor(path)] ? '.' : base);
+  const models = Object.entries(config.models).map(([name, model]) => [name, withAbsolutePaths(base, model)]);
+  return {
+    ...config,
+    models: Object.fromEntries(models),
+    models_dir: config.models_dir && absolute(baseOf('models_dir'), config.models_dir),
+    redis: { ...config.redis, data_dir: absolute(baseOf('redis', 'data_dir'), config.redis.data_dir) },
+  };
+}
