@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { createReadStream, existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { SetupError } from '../../../src/core/errors.ts';
+import { isSideFile, SIDE_FILES } from './layout.ts';
 
 /** Far above any model's folder, and low enough to refuse a home folder quickly. */
 const ENTRIES_MAX = 10_000;
@@ -11,7 +12,7 @@ const isClutter = (folder: string, name: string) =>
   /^(\.|__pycache__$|node_modules$)/.test(name) || existsSync(join(folder, name, 'pyvenv.cfg'));
 
 /** Sorted relative paths. It follows links, of which the hub's cache is made. */
-export function listFiles(root: string, depthMax = DEPTH_MAX): string[] {
+export function listFiles(root: string): string[] {
   const files: string[] = [];
   let entries = 0;
   function visit(prefix: string, depth: number): void {
@@ -23,12 +24,21 @@ export function listFiles(root: string, depthMax = DEPTH_MAX): string[] {
       if (isClutter(folder, name)) continue;
       const stats = statSync(join(folder, name), { throwIfNoEntry: false });
       if (stats?.isFile()) files.push(prefix + name);
-      else if (stats?.isDirectory() && depth < depthMax) visit(`${prefix}${name}/`, depth + 1);
+      else if (stats?.isDirectory() && depth < DEPTH_MAX) visit(`${prefix}${name}/`, depth + 1);
     }
   }
   visit('', 1);
   return files.sort();
 }
+
+/** It lists no more than it must, since a lone graph may lie in a folder of any size. */
+export function listSideFiles(folder: string): string[] {
+  const modules = readdirSync(folder).filter((name) => /^\d+_/.test(name));
+  const inModules = modules.flatMap((name) => [`${name}/config.json`, `${name}/model.safetensors`]);
+  return [...SIDE_FILES, ...inModules].filter((file) => isSideFile(file) && existsSync(join(folder, file)));
+}
+
+export const isFileError = (error: unknown): error is Error => error instanceof Error && 'syscall' in error;
 
 export const sizeOf = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.size;
 

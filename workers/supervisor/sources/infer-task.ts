@@ -3,6 +3,8 @@ import type { TaskName } from '../../../src/core/config/models.ts';
 import { findModelFile, readModelJson } from '../../shared/model-files.ts';
 import { readCard } from './card.ts';
 
+const TELLING_FILES = ['tokenizer.json', 'tokenizer_config.json', 'preprocessor_config.json', 'modules.json'];
+
 const networkConfig = z.object({
   architectures: z.array(z.string()).nullish(),
   id2label: z.record(z.string(), z.unknown()).nullish(),
@@ -12,7 +14,7 @@ const networkConfig = z.object({
 /** What a model's own files say that it does. A graph that they do not explain is served as tensors. */
 export async function inferTask(folders: string[]): Promise<TaskName> {
   const has = (file: string) => findModelFile(folders, file) !== undefined;
-  if (!has('tokenizer.json') && !has('preprocessor_config.json') && !has('modules.json')) return 'tensor';
+  if (!TELLING_FILES.some(has)) return 'tensor';
 
   const config = await readModelJson(folders, 'config.json', networkConfig);
   const architecture = config?.architectures?.[0] ?? '';

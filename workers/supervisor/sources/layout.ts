@@ -1,4 +1,5 @@
 // Which of a folder's or repository's files make up the model. Paths are relative, with forward slashes.
+import { posix } from 'node:path';
 import { SetupError } from '../../../src/core/errors.ts';
 import { clip, suggest } from '../../../src/core/text.ts';
 
@@ -7,7 +8,8 @@ export const PYTHON_MODULE = 'model.py';
 export const HANDLER_MODULES = ['handler.ts', 'handler.mts', 'handler.js', 'handler.mjs'];
 export const MODEL_CARD = 'README.md';
 
-const SIDE_FILES = new Set([
+/** What tasks read to prepare inputs and finish outputs. */
+export const SIDE_FILES = [
   'config.json',
   'config_sentence_transformers.json',
   'modules.json',
@@ -16,15 +18,23 @@ const SIDE_FILES = new Set([
   'special_tokens_map.json',
   'tokenizer.json',
   'tokenizer_config.json',
-]);
+];
 
-/** What sentence-transformers adds to a network, and a conversion to ONNX tends to leave behind. */
-export const isPipelineFile = (file: string): boolean =>
-  /^(modules|sentence_bert_config|config_sentence_transformers|\d+_\w+\/config)\.json$/.test(file) ||
-  /^\d+_Dense\/model\.safetensors$/.test(file);
+/** The above, and what lies in the folders of sentence-transformers' modules. */
+export const isSideFile = (file: string): boolean =>
+  SIDE_FILES.includes(file) || /^\d+_(\w+\/config\.json|Dense\/model\.safetensors)$/.test(file);
 
-/** A file that a task reads to prepare inputs or finish outputs. */
-export const isSideFile = (file: string): boolean => SIDE_FILES.has(file) || isPipelineFile(file);
+/** Where to look for side files, nearest first: beside the graph if any are there, then at the top. */
+export function sideFolders(files: readonly string[], graph: string): string[] {
+  const beside = posix.dirname(graph);
+  const hasAny = beside !== '.' && SIDE_FILES.some((name) => files.includes(`${beside}/${name}`));
+  return hasAny ? [beside, '.'] : ['.'];
+}
+
+/** A text model with no pipeline of its own. One with PyTorch weights was trained, not converted. */
+export const mayBeConversion = (files: readonly string[]): boolean =>
+  files.some((file) => posix.basename(file) === 'tokenizer.json') &&
+  !files.some((file) => /^(modules\.json|model.*\.safetensors|pytorch_model.*\.bin)$/.test(file));
 
 /** `where` names the folder or repository in errors. */
 export function pickGraph(files: readonly string[], wanted: string | undefined, where: string): string {

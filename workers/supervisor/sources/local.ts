@@ -4,7 +4,7 @@ import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { SetupError } from '../../../src/core/errors.ts';
 import { findModelFile } from '../../shared/model-files.ts';
 import { listFiles } from './files.ts';
-import { HANDLER_MODULES, PYTHON_MODULE, pickGraph } from './layout.ts';
+import { HANDLER_MODULES, PYTHON_MODULE, pickGraph, sideFolders } from './layout.ts';
 import type { Located } from './source.ts';
 
 const KINDS = 'A source is an .onnx file, a .py file, a folder, or hf:owner/repo.';
@@ -24,9 +24,11 @@ function locateFolder({ source, file, task }: ModelSettings): Located {
   const files = listFiles(source);
   const isPython = file === undefined && files.includes(PYTHON_MODULE);
   const handlers = task ? [] : HANDLER_MODULES.map((name) => findModelFile([source], name));
+  const main = isPython ? PYTHON_MODULE : pickGraph(files, file, source);
   return {
-    path: join(source, isPython ? PYTHON_MODULE : pickGraph(files, file, source)),
-    folders: [source],
+    path: join(source, main),
+    folders: sideFolders(files, main).map((folder) => join(source, folder)),
+    contents: files,
     bare: false,
     handler: handlers.find(Boolean),
   };

@@ -8,6 +8,8 @@ type OnProgress = (progress: Progress) => void;
 /** Smaller files arrive before anyone could read about them. */
 const SHOWN_BYTES_MIN = 1024 * 1024;
 const LINE_INTERVAL_MS = 5000;
+/** A download that fails says nothing more, and its bar must not redraw for ever. */
+const IDLE_MS = 3000;
 
 const amountOf = ({ receivedBytes, totalBytes }: Progress) =>
   `${formatBytes(receivedBytes)} of ${formatBytes(totalBytes)}`;
@@ -16,16 +18,26 @@ function drawBars(stream: Stream): OnProgress {
   const bars = new Map<string, SingleBar>();
   // With `linewrap`, the terminal's own settings are never changed, so no exit can leave them wrong.
   const format = '{bar} {percentage}% | {amount} | {file}';
-  const screen = new MultiBar({ stream, format, barsize: 20, linewrap: true });
+  let screen: MultiBar | undefined;
+  let idle: NodeJS.Timeout | undefined;
+
+  function stop(): void {
+    screen?.stop();
+    screen = undefined;
+    bars.clear();
+  }
+
   return (progress) => {
     const { file, receivedBytes, totalBytes } = progress;
     const labels = { file, amount: amountOf(progress) };
+    screen ??= new MultiBar({ stream, format, barsize: 20, linewrap: true });
     const bar = bars.get(file) ?? screen.create(totalBytes, receivedBytes, labels);
     bars.set(file, bar);
     bar.update(receivedBytes, labels);
-    if (receivedBytes < totalBytes) return;
-    bars.delete(file);
-    if (bars.size === 0) screen.stop();
+    if (receivedBytes >= totalBytes) bars.delete(file);
+    clearTimeout(idle);
+    if (bars.size === 0) stop();
+    else idle = setTimeout(stop, IDLE_MS);
   };
 }
 

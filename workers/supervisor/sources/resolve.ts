@@ -5,9 +5,8 @@ import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { SetupError } from '../../../src/core/errors.ts';
 import type { ResolvedModel } from '../../shared/model.ts';
 import { externalDataOf } from './external-data.ts';
-import { hashFile, listFiles, sizeOf } from './files.ts';
+import { hashFile, isFileError, listSideFiles, sizeOf } from './files.ts';
 import { inferTask } from './infer-task.ts';
-import { isSideFile } from './layout.ts';
 import { locateLocal } from './local.ts';
 import type { Located, ResolveOptions } from './source.ts';
 import { versionOf } from './version.ts';
@@ -39,22 +38,26 @@ function weightsOf({ path, runtime }: Unversioned): Map<string, string> {
 }
 
 /** Paths by role, of everything else that an answer may depend on. */
-function companionsOf({ task, runtime, folders, settings }: Unversioned, bare: boolean): Map<string, string> {
+function companionsOf({ task, runtime, folders, settings }: Unversioned, { contents = [] }: Located) {
   const companions = new Map(settings.handler ? [['handler', settings.handler]] : []);
-  // The user's own code may read anything in a folder of its own.
-  const readsAll = !bare && (task === 'custom' || runtime === 'python');
-  if (!readsAll && (task === 'tensor' || task === 'custom')) return companions;
-  for (const folder of folders.toReversed()) {
-    for (const file of listFiles(folder, readsAll ? undefined : 2)) {
-      if (readsAll || isSideFile(file)) companions.set(`file:${file}`, join(folder, file));
-    }
+  for (const folder of task === 'tensor' ? [] : folders.toReversed()) {
+    for (const file of listSideFiles(folder)) companions.set(`side:${file}`, join(folder, file));
+  }
+  if (task === 'custom' || runtime === 'python') {
+    for (const file of contents) companions.set(`file:${file}`, join(settings.source, file));
   }
   return companions;
 }
 
+async function locate(settings: ModelSettings, options: ResolveOptions): Promise<Located> {
+  if (!settings.source.startsWith('hf:')) return locateLocal(settings);
+  const { locateOnHub } = await import('./hub.ts');
+  return locateOnHub(settings, options);
+}
+
 async function resolve(name: string, given: ModelSettings, options: ResolveOptions): Promise<ResolvedModel> {
-  const located = locateLocal(given);
-  const { path, folders, bare } = located;
+  const located = await locate(given, options);
+  const { path, folders } = located;
   const settings = located.handler ? { ...given, handler: given.handler ?? located.handler } : given;
   const isPython = /\.py$/i.test(path);
   const task = await taskOf(settings, located, isPython);
@@ -63,7 +66,7 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const weights = weightsOf(model);
   const known = new Map(located.digests);
   const digests: Record<string, string> = {};
-  for (const [role, file] of [...weights, ...companionsOf(model, bare)]) {
+  for (const [role, file] of [...weights, ...companionsOf(model, located)]) {
     digests[role] = known.get(file) ?? (await hashFile(file, { signal: options.signal }));
     known.set(file, digests[role]);
   }
@@ -81,7 +84,7 @@ export async function resolveModel(
     return await resolve(name, settings, options);
   } catch (error) {
     options.signal?.throwIfAborted();
-    if (!(error instanceof Error && 'syscall' in error)) throw error;
+    if (!isFileError(error)) throw error;
     throw new SetupError(
       `Cannot use the files of ${settings.source}: ${error.message}. Check the path, its permissions and the free space.`,
     );

@@ -22,6 +22,8 @@ export interface Located {
   folders: string[];
   /** Set when the source is one file, so that what lies beside it may belong to other models. */
   bare: boolean;
+  /** Every file of a local folder, any of which the user's own code may read. */
+  contents?: string[];
   /** A handler that the model's folder holds. */
   handler?: string;
   /** SHA-256 by path, for files that were checked as they were downloaded. */

@@ -1,0 +1,122 @@
+// One commit of one repository, whose files are fetched when they are asked for.
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { SetupError } from '../../../src/core/errors.ts';
+import { download, partialOf } from './download.ts';
+import { isFileError, listFiles, sizeOf } from './files.ts';
+import { RepositoryCache } from './hub-cache.ts';
+import { causeOf, commitPattern, type HubClient, type HubFile, HubRefusal } from './hub-client.ts';
+import type { HubSettings, Repository } from './hub-settings.ts';
+import type { ResolveOptions } from './source.ts';
+
+export interface Snapshot {
+  folder: string;
+  paths: string[];
+  /** SHA-256 by absolute path, where the hub gave one. */
+  digests: [string, string][];
+  /** Resolves once those of `paths` that the commit has are in `folder`. */
+  fetch(paths: string[]): Promise<void>;
+  /** Makes this the commit that its revision means when the hub is out of reach. */
+  remember(): Promise<void>;
+}
+
+export class NotCached extends SetupError {}
+
+/** Failures in a row that gain no ground, and all failures for one file. */
+const ATTEMPTS = { stuck: 3, max: 100 };
+const RETRY_MS = 250;
+/** With a copy in the cache, a silent hub delays a start by no more than this. */
+const CHECK_MS = 2000;
+
+function describe(folder: string, files: HubFile[]) {
+  const large = files.filter(({ oid }) => oid.length === 64);
+  const digests = large.map(({ path, oid }): [string, string] => [join(folder, path), oid]);
+  return { folder, paths: files.map(({ path }) => path), digests };
+}
+
+const missingFrom = (folder: string, files: HubFile[], paths: string[]) =>
+  files.filter(({ path, size }) => paths.includes(path) && sizeOf(join(folder, path)) !== size);
+
+/** Uses no network. */
+export function cachedSnapshot({ id, revision }: Repository, settings: HubSettings): Snapshot | undefined {
+  const cache = new RepositoryCache(settings.cache, id);
+  const commit = cache.commitOf(revision);
+  if (!commit) return undefined;
+  const folder = cache.snapshot(commit);
+  const files = cache.filesOf(commit);
+  return {
+    // Another client's download comes with no listing, so it is taken as it is.
+    ...(files ? describe(folder, files) : { folder, paths: listFiles(folder), digests: [] }),
+    async fetch(paths) {
+      const [missing] = missingFrom(folder, files ?? [], paths);
+      if (missing) throw new NotCached(`${join(folder, missing.path)} is missing or cut short.`);
+    },
+    remember: async () => {},
+  };
+}
+
+export async function liveSnapshot(
+  repository: Repository,
+  client: HubClient,
+  { signal, onProgress }: ResolveOptions,
+  hasFallback: boolean,
+): Promise<Snapshot> {
+  const { id, revision } = repository;
+  const cache = new RepositoryCache(client.settings.cache, id);
+
+  async function persist<T>(what: string, attempt: () => Promise<T>, stuckMax: number, ground = () => 0) {
+    for (let count = 1, stuck = 0; ; count++) {
+      const before = ground();
+      try {
+        return await attempt();
+      } catch (error) {
+        if (signal?.aborted || error instanceof HubRefusal || isFileError(error)) throw error;
+        stuck = ground() > before ? 0 : stuck + 1;
+        if (stuck >= stuckMax || count === ATTEMPTS.max) {
+          throw new SetupError(
+            `Cannot get ${what} from ${client.settings.endpoint}: ${causeOf(error)}. Check the network, HF_ENDPOINT and HTTPS_PROXY, or serve a local copy.`,
+          );
+        }
+        await delay(RETRY_MS * stuck ** 2, undefined, { signal });
+      }
+    }
+  }
+
+  /** A small request, bounded as a whole. */
+  function ask<T>(request: (bounded: AbortSignal) => Promise<T>): Promise<T> {
+    const timeoutMs = hasFallback ? CHECK_MS : client.settings.timeoutMs;
+    async function attempt() {
+      const timeout = new AbortController();
+      const timer = setTimeout(() => timeout.abort(new Error('it did not answer in time')), timeoutMs);
+      return request(AbortSignal.any([timeout.signal, signal ?? []].flat())).finally(() =>
+        clearTimeout(timer),
+      );
+    }
+    return persist(id, attempt, hasFallback ? 1 : ATTEMPTS.stuck);
+  }
+
+  const commit = commitPattern.test(revision) ? revision : await ask((by) => client.commitOf(repository, by));
+  const listed = cache.filesOf(commit);
+  const files = listed ?? (await ask((by) => client.filesOf(id, commit, by)));
+  if (!listed) await cache.saveFiles(commit, files);
+  const folder = cache.snapshot(commit);
+
+  async function fetchFile(file: HubFile): Promise<void> {
+    const name = `${id}/${file.path}`;
+    const blob = cache.blob(file);
+    const request = (fromByte: number) => client.open(id, commit, file.path, fromByte, signal);
+    const onBytes = (receivedBytes: number) =>
+      onProgress?.({ file: name, receivedBytes, totalBytes: file.size });
+    const attempt = () => download({ file, blob, request, onBytes, signal });
+    await persist(name, attempt, ATTEMPTS.stuck, () => sizeOf(partialOf(blob)) ?? 0);
+    await cache.link(commit, file);
+  }
+
+  return {
+    ...describe(folder, files),
+    async fetch(paths) {
+      for (const file of missingFrom(folder, files, paths)) await fetchFile(file);
+    },
+    remember: () => cache.saveCommit(revision, commit),
+  };
+}
