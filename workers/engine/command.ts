@@ -1,0 +1,49 @@
+// The command line and environment of an engine.
+import type { Environment } from '../../src/core/config/config.ts';
+import { programPath } from '../shared/spawn.ts';
+import pythonEngine from './engine.py';
+import type { EngineOptions } from './engine.ts';
+
+const threadVariables = [
+  'OMP_NUM_THREADS',
+  'MKL_NUM_THREADS',
+  'OPENBLAS_NUM_THREADS',
+  'BLIS_NUM_THREADS',
+  'VECLIB_MAXIMUM_THREADS',
+  'NUMEXPR_NUM_THREADS',
+  'NUMBA_NUM_THREADS',
+  'RAYON_NUM_THREADS',
+  'TF_NUM_INTRAOP_THREADS',
+];
+
+/** The script travels in the environment, which keeps it out of `ps` and off the disk. */
+const PYTHON_BOOTSTRAP =
+  "import os,sys;sys.path[:]=filter(None,sys.path);exec(compile(os.environ.pop('SLUICE_ENGINE'),'<sluice>','exec'))";
+
+const isOurOwn = (name: string) => name === 'REDIS_URL' || name.startsWith('SLUICE_');
+
+export function engineCommand({ model, slice, environment }: EngineOptions): {
+  command: string[];
+  env: Environment;
+} {
+  const env = {
+    // Like spinning in ONNX Runtime, OpenMP's would take a core from the consumer.
+    OMP_WAIT_POLICY: 'PASSIVE',
+    ...Object.fromEntries(Object.entries(environment).filter(([name]) => !isOurOwn(name))),
+    ...Object.fromEntries(threadVariables.map((name) => [name, String(slice.threads)])),
+    ...(slice.devices.length > 0 && { [slice.deviceEnv]: slice.devices.join(',') }),
+    ORT_DISABLE_TELEMETRY: '1',
+  };
+  // The last arguments are only for whoever reads the process list.
+  if (model.runtime === 'python') {
+    return {
+      command: [model.settings.python, '-u', '-c', PYTHON_BOOTSTRAP, 'engine.py', model.name],
+      env: { ...env, SLUICE_ENGINE: pythonEngine },
+    };
+  }
+  const small = ['--v8-pool-size=1', '--max-semi-space-size=2'];
+  return {
+    command: [process.execPath, ...small, programPath('engine'), model.name],
+    env: { ...env, UV_THREADPOOL_SIZE: '1' },
+  };
+}

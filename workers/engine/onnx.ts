@@ -1,0 +1,118 @@
+// One ONNX Runtime session, behind Sluice's own tensors.
+import { isUtf8 } from 'node:buffer';
+import { createRequire } from 'node:module';
+import type * as Ort from 'onnxruntime-node';
+import {
+  isDataType,
+  type Signature,
+  stringOffsets,
+  stringsOf,
+  stringTensor,
+  type Tensor,
+  type TensorSpec,
+  type Tensors,
+  valuesOf,
+} from '../../src/core/tensor/tensor.ts';
+import type { Load } from './protocol.ts';
+
+export interface Graph {
+  signature: Signature;
+  run(feeds: Tensors): Promise<Tensors>;
+  release(): Promise<void>;
+}
+
+/** The runtime accepts the graph, but Sluice could not carry its values. */
+export class UnservableGraph extends Error {
+  constructor(
+    message: string,
+    readonly fix: string,
+  ) {
+    super(message);
+  }
+}
+
+function loadRuntime(): typeof Ort {
+  // Where this class exists the runtime wraps float16 in it, and its native half then refuses the tensor.
+  Reflect.deleteProperty(globalThis, 'Float16Array');
+  return createRequire(import.meta.url)('onnxruntime-node');
+}
+
+function specOf(value: Ort.InferenceSession.ValueMetadata): TensorSpec {
+  const { name } = value;
+  if (!value.isTensor || !isDataType(value.type)) {
+    throw new UnservableGraph(
+      `"${name}" is ${value.isTensor ? `of type ${value.type}` : 'not a tensor'}, which Sluice cannot carry`,
+      'Export the graph with plain tensors at its inputs and outputs, or serve it from Python.',
+    );
+  }
+  // The runtime gives no dimensions both for a scalar and for an unknown rank.
+  return { name, type: value.type, shape: value.shape.length > 0 ? [...value.shape] : null };
+}
+
+function signatureOf({ inputMetadata, outputMetadata }: Ort.InferenceSession): Signature {
+  const outputs = outputMetadata.filter(({ isTensor }) => isTensor).map(specOf);
+  const others = outputMetadata.filter(({ isTensor }) => !isTensor).map(({ name }) => `"${name}"`);
+  const fix = "For scikit-learn, export with options={'zipmap': False}.";
+  if (outputs.length === 0) throw new UnservableGraph(`no output is a tensor (${others.join(', ')})`, fix);
+  if (others.length > 0)
+    console.error(`Outputs that are not tensors are left out: ${others.join(', ')}. ${fix}`);
+  return { inputs: inputMetadata.map(specOf), outputs };
+}
+
+/** The runtime would cut a string at a NUL, and binary data would be mangled on the way to it. */
+function textsOf(tensor: Tensor, name: string): string[] {
+  const offsets = stringOffsets(tensor.bytes) ?? [];
+  for (const [index, end] of offsets.slice(1).entries()) {
+    const bytes = tensor.bytes.subarray((offsets[index] ?? 0) + 4, end);
+    if (bytes.includes(0) || !isUtf8(bytes)) {
+      throw new Error(`The strings of "${name}" must be UTF-8 with no NUL character.`);
+    }
+  }
+  return stringsOf(tensor);
+}
+
+function fromRuntime({ type, dims, data }: Ort.Tensor): Tensor {
+  const shape = [...dims];
+  if (Array.isArray(data)) return stringTensor(shape, data);
+  if (!isDataType(type)) throw new Error(`The model gave a tensor of type ${type}.`);
+  return { type, shape, bytes: new Uint8Array(data.buffer, data.byteOffset, data.byteLength) };
+}
+
+export async function loadGraph({ path, threads, provider }: Load): Promise<Graph> {
+  const ort = loadRuntime();
+  const session = await ort.InferenceSession.create(path, {
+    // Named alone, a provider that is missing fails the load.
+    executionProviders: [provider],
+    // With the default count the runtime pins threads to cores outside the slice.
+    intraOpNumThreads: threads,
+    interOpNumThreads: 1,
+    // A spinning thread would take its core from the consumer, which is preparing the next batch.
+    extra: { session: { intra_op: { allow_spinning: '0' }, inter_op: { allow_spinning: '0' } } },
+  });
+  const signature = signatureOf(session);
+  const wanted = signature.outputs.map(({ name }) => name);
+  const toRuntime = (tensor: Tensor, name: string) =>
+    new ort.Tensor(
+      tensor.type,
+      tensor.type === 'string'
+        ? textsOf(tensor, name)
+        : (valuesOf(tensor.type, tensor) as Ort.Tensor.DataType),
+      tensor.shape,
+    );
+  return {
+    signature,
+    async run(feeds) {
+      // Failures reach the consumer as replies, so the runtime need not print them too.
+      const outputs = await session.run(mapValues(feeds, toRuntime), wanted, { logSeverityLevel: 4 });
+      return mapValues(outputs, fromRuntime);
+    },
+    release: () => session.release(),
+  };
+}
+
+function mapValues<A, B>(
+  record: Record<string, A>,
+  change: (value: A, name: string) => B,
+): Record<string, B> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, change(value, name)]));
+}

@@ -1,0 +1,31 @@
+// What a consumer and an engine say to each other, as frames (src/core/tensor/frame.ts) on one socket.
+// Each request gets one reply. The first is the load, and every later one is a batch. An engine
+// exits with 0 when the socket closes, and with 1 after a load that failed.
+import type { Signature } from '../../src/core/tensor/tensor.ts';
+
+export const CHANNEL_FD = 3;
+
+/** The head of the first request. */
+export interface Load {
+  path: string;
+  threads: number;
+  provider: string;
+  /** `settings.options` as JSON text, which keeps 64-bit integers exact. */
+  options: string;
+}
+
+export interface Loaded {
+  signature: Signature;
+  takesJson: boolean;
+  /** A list, as JSON text. */
+  examples: string;
+}
+
+/** The head of the reply to a load or a batch that threw. */
+export interface Failure {
+  error: string;
+  /** Set when the engine knows the remedy. */
+  fix?: string;
+}
+
+export const isFailure = (head: object | null): head is Failure => head !== null && 'error' in head;

@@ -1,0 +1,111 @@
+// Gathers what `explainDeath` needs while a child lives, since little can be learnt once it has gone.
+import type { ChildProcess } from 'node:child_process';
+import type { Readable } from 'node:stream';
+import type { Ending, KillReason } from './death.ts';
+import { memoryOf, oomKillCount } from './memory.ts';
+
+const TAIL_LINES = 30;
+const TAIL_LINE_LENGTH_MAX = 500;
+/** Output with no line break is passed on once it is this long. */
+const PENDING_LENGTH_MAX = 65_536;
+/** Memory is read often while it grows, and seldom while it does not. */
+const SAMPLE_MS = { growing: 20, limited: 250, steady: 1000 };
+const GROWTH_BYTES = 2 ** 20;
+/** A grandchild may hold the pipes open for ever. */
+const DRAIN_MS = 500;
+
+export interface WatchOptions {
+  /** Gets each line of the child's standard output and error, where they are pipes. */
+  onLine?(line: string): void;
+  /** The child is killed once it has held more than this. */
+  memoryLimitBytes?: number;
+}
+
+export interface Watch {
+  /** Resolves when the child has gone and its output has been read. Never rejects. */
+  readonly ended: Promise<Ending>;
+  /** Sends SIGKILL. The first reason given is the one reported. */
+  kill(reason?: KillReason): void;
+  /** Reads the child's memory now, and kills it if that has passed the limit. */
+  checkMemory(): number;
+}
+
+function readLines(stream: Readable | null, onLine: (line: string) => void): void {
+  let pending = '';
+  stream?.setEncoding('utf8').on('data', (text: string) => {
+    const lines = (pending + text).split(/[\r\n]+/);
+    pending = (lines.at(-1)?.length ?? 0) < PENDING_LENGTH_MAX ? (lines.pop() ?? '') : '';
+    for (const line of lines) if (line.trim()) onLine(line);
+  });
+  stream?.on('close', () => pending.trim() && onLine(pending));
+}
+
+/** Call it in the same tick as the spawn. */
+export function watchChild(child: ChildProcess, { onLine, memoryLimitBytes }: WatchOptions = {}): Watch {
+  const stderr: string[] = [];
+  let killedFor: KillReason | undefined;
+  let spawnError: string | undefined;
+  let peak = 0;
+  // The older of two readings is the baseline: the newer may fall between a kill and the exit.
+  let oomKills = [oomKillCount(), oomKillCount()];
+  let timer: NodeJS.Timeout | undefined;
+  const isRunning = () => child.exitCode === null && child.signalCode === null;
+
+  function kill(reason?: KillReason): void {
+    if (child.kill('SIGKILL')) killedFor ??= reason;
+  }
+
+  function checkMemory(): number {
+    if (!isRunning()) return 0;
+    const memory = memoryOf(child.pid);
+    peak = Math.max(peak, memory.peak);
+    if (memoryLimitBytes && peak > memoryLimitBytes) kill({ why: 'memory' });
+    return memory.now;
+  }
+
+  function sample(before: number, pauseMs: number): void {
+    const now = checkMemory();
+    if (now > 0) oomKills = [oomKills[1], oomKillCount()];
+    const longest = memoryLimitBytes ? SAMPLE_MS.limited : SAMPLE_MS.steady;
+    const nextMs = now > before + GROWTH_BYTES ? SAMPLE_MS.growing : Math.min(longest, pauseMs * 2);
+    timer = setTimeout(sample, nextMs, now, nextMs).unref();
+  }
+  sample(0, SAMPLE_MS.growing);
+
+  for (const stream of [child.stdout, child.stderr]) {
+    readLines(stream, (line) => {
+      if (stderr.push(line.slice(0, TAIL_LINE_LENGTH_MAX)) > TAIL_LINES) stderr.shift();
+      onLine?.(line);
+    });
+  }
+  child.on('error', (error: NodeJS.ErrnoException) => {
+    if (child.pid === undefined) spawnError = error.code;
+  });
+  child.on('exit', () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      // After one more poll for input, in case this process was too busy to read in time.
+      setImmediate(() => child.stdio.map((stream) => stream?.destroy()));
+    }, DRAIN_MS);
+  });
+
+  const ended = new Promise<Ending>((resolve) => {
+    child.on('close', (exitCode, signal) => {
+      clearTimeout(timer);
+      const [before, after] = [oomKills[0], oomKillCount()];
+      const oomKilled = before === undefined || after === undefined ? undefined : after > before;
+      const peakMemoryBytes = peak || undefined;
+      resolve({
+        at: Date.now(),
+        exitCode,
+        signal,
+        peakMemoryBytes,
+        stderr,
+        killedFor,
+        oomKilled,
+        spawnError,
+      });
+    });
+  });
+  return { ended, kill, checkMemory };
+}
