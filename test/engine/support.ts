@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { vi } from 'vitest';
 import { modelSettings } from '../../src/core/config/models.ts';
-import { stringsOf, stringTensor } from '../../src/core/tensor/tensor.ts';
+import { arrayTypes, stringsOf, stringTensor, tensorOf } from '../../src/core/tensor/tensor.ts';
 import { startEngine } from '../../workers/engine/start.ts';
 import { folderWith, onCleanUp } from '../support/processes.ts';
 
@@ -63,3 +63,23 @@ export const failedLoad = (source, options) =>
 export async function runJson(engine, ...texts) {
   return stringsOf((await engine.run({ input: stringTensor([texts.length], texts) })).output);
 }
+
+/** A tensor of `[1, n]` for each data type, with the values most easily damaged. */
+export const edgeTensors = [
+  ...Object.entries({
+    bool: [0, 1],
+    uint8: [0, 255],
+    int8: [-128, 127],
+    uint16: [0, 65535],
+    int16: [-32768, 32767],
+    uint32: [0, 2 ** 32 - 1],
+    int32: [-(2 ** 31), 2 ** 31 - 1],
+    uint64: [0n, 2n ** 64n - 1n],
+    int64: [-(2n ** 63n), 2n ** 53n + 1n, 2n ** 63n - 1n],
+    float16: [0x3c00, 0x0001, 0x7bff, 0xfc00, 0x7e00],
+    float32: [0.1, -0, Number.NaN, Number.NEGATIVE_INFINITY],
+    float64: [0.1, Number.MIN_VALUE, Number.NaN],
+  }).map(([type, values]) => tensorOf(type, [1, values.length], arrayTypes[type].from(values))),
+  stringTensor([1, 3], ['', 'né 猫 🦊', 'a "b"\n']),
+];
+export const edgeFeeds = Object.fromEntries(edgeTensors.map((tensor) => [tensor.type, tensor]));

@@ -24,6 +24,7 @@ from typing import Any, Callable, NamedTuple
 
 CHANNEL_FD = 3
 ALIGNMENT = 8
+OUTPUT_BYTES_MAX = 2**30
 #: Starts a row that is a caller's raw body. No JSON text starts with it.
 RAW_MARK = b"\0"
 GROUP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -124,8 +125,7 @@ class JsonCodec:
 
     def __init__(self) -> None:
         self.signature = {
-            f"{name}s": [{"name": name, "type": "string", "shape": ["batch"]}]
-            for name in ("input", "output")
+            f"{name}s": [{"name": name, "type": "string", "shape": ["batch"]}] for name in ("input", "output")
         }
 
     def run(self, predict: Callable[[Any], Any], feeds: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -222,7 +222,7 @@ def accepts(function: Callable[..., Any], count: int) -> bool:
 
 def load_model(module: ModuleType, options: object) -> Callable[[Any], Any]:
     """Calls `load`, and returns `predict` as a function of the batch alone."""
-    load = getattr(module, "load", lambda: None)
+    load: Callable[..., object] = getattr(module, "load", lambda: None)
     predict = getattr(module, "predict", None)
     if not callable(predict) or not (accepts(predict, 1) or accepts(predict, 2)):
         raise ContractError("it must define predict(inputs) or predict(model, inputs)")
@@ -255,7 +255,8 @@ def settle_in() -> None:
     # One stream keeps prints and tracebacks in order.
     os.dup2(2, 1)
     faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)
+    # Sent at a time limit: print where the model is stuck, then die.
+    faulthandler.register(signal.SIGUSR1, chain=True)
     # A group of its own lets the consumer end whatever the model starts.
     os.setpgid(0, 0)
     # An init system signals every process; the consumer decides when this one stops.
@@ -295,6 +296,8 @@ def main() -> int:
     while request := channel.receive():
         try:
             outputs = codec.run(predict, request[1])
+            if sum(len(tensor.data) for tensor in outputs.values()) > OUTPUT_BYTES_MAX:
+                raise ContractError("The outputs of one run are larger than 1 GiB.")
         except Exception as error:
             channel.send({"error": report(error)}, {})
         else:

@@ -13,10 +13,10 @@ export function publicMessage(message: string, folders: readonly string[] = []):
     .filter((folder) => folder.length > 1)
     .reduce((rest, folder) => rest.replaceAll(`${folder}/`, ''), message.slice(0, 8 * MESSAGE_LENGTH_MAX))
     .replace(
-      /\S+\.(?:cc|h|cu|cpp):\d+ (?:[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])? |\w+ )?/g,
+      /[\w./-]+\.(?:cc|h|cu|cpp):\d+ (?:[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])? |\w+ )?/g,
       '',
     )
-    .replace(/(?<![\w:/.)\]])\/(?:[^\s/'"]+\/)+/g, '')
+    .replace(/(?<![\w/.)\]])\/(?:[^\s/'"]+\/)+/g, '')
     .replace(/\s+/g, ' ');
   return clip(text.trim(), MESSAGE_LENGTH_MAX);
 }
@@ -36,6 +36,12 @@ function diagnoseGraph(error: string, { slice }: Context): { problem: string; fi
     return {
       problem: 'is cut off, or is not an ONNX graph',
       fix: 'Copy or download it again, and check that it is not a Git LFS pointer.',
+    };
+  }
+  if (/Unsupported data type/.test(error)) {
+    return {
+      problem: 'has an input or output of a type that the runtime cannot pass (bfloat16, float8 or complex)',
+      fix: 'Export it with a cast to float32 or float16 at its inputs and outputs.',
     };
   }
   if (/Cannot find module|onnxruntime_binding\.node/.test(error)) {

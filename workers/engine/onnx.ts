@@ -13,7 +13,7 @@ import {
   type Tensors,
   valuesOf,
 } from '../../src/core/tensor/tensor.ts';
-import type { Load } from './protocol.ts';
+import { type Load, OUTPUT_BYTES_MAX } from './protocol.ts';
 
 export interface Graph {
   signature: Signature;
@@ -104,7 +104,10 @@ export async function loadGraph({ path, threads, provider }: Load): Promise<Grap
     async run(feeds) {
       // Failures reach the consumer as replies, so the runtime need not print them too.
       const outputs = await session.run(mapValues(feeds, toRuntime), wanted, { logSeverityLevel: 4 });
-      return mapValues(outputs, fromRuntime);
+      const tensors = mapValues(outputs, fromRuntime);
+      const size = Object.values(tensors).reduce((sum, { bytes }) => sum + bytes.length, 0);
+      if (size > OUTPUT_BYTES_MAX) throw new Error('The outputs of one run are larger than 1 GiB.');
+      return tensors;
     },
     release: () => session.release(),
   };

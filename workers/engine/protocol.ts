@@ -4,6 +4,8 @@
 import type { Signature } from '../../src/core/tensor/tensor.ts';
 
 export const CHANNEL_FD = 3;
+/** Well within a frame's 32-bit length. A batch that passes it fails, and so is split. */
+export const OUTPUT_BYTES_MAX = 2 ** 30;
 
 /** The head of the first request. */
 export interface Load {

@@ -12,12 +12,11 @@ import { engineCommand } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
 import { explainLoadFailure, explainMissingPython, publicMessage } from './failures.ts';
 import { frameReader, writeFrame } from './frames.ts';
+import { outputLogger } from './output.ts';
 import { CHANNEL_FD, type Failure, isFailure, type Load, type Loaded } from './protocol.ts';
 
-/** For an idle engine to release its devices and exit by itself. */
+/** For an engine that was asked to go to release its devices, or print its stack, and exit by itself. */
 const EXIT_GRACE_MS = 3000;
-/** For Python to print where it is stuck. */
-const STACK_DUMP_MS = 200;
 /** What a shell or setpriv exits with when it cannot run a program. */
 const NOT_RUNNABLE = [126, 127];
 
@@ -42,7 +41,7 @@ class EngineProcess {
     this.child = spawnBound(command, 'KILL', { env, output: ['pipe', 'pipe', 'pipe'] });
     this.watch = watchChild(this.child, {
       memoryLimitBytes: this.memoryLimitBytes,
-      onLine: (line) => log.info({ model: model.name, engine: this.child.pid }, line),
+      onLine: outputLogger(log, { model: model.name, engine: this.child.pid }),
     });
     this.socket = this.child.stdio?.[CHANNEL_FD] as Socket | undefined;
     // A broken socket means a dead engine, and its exit says more.
@@ -128,7 +127,7 @@ class EngineProcess {
     this.doomed = true;
     this.overdue = { why: 'timeout', setting, ms };
     const dumpsStack = this.options.model.runtime === 'python' && this.child.kill('SIGUSR1');
-    this.timer = setTimeout(() => this.watch.kill(), dumpsStack ? STACK_DUMP_MS : 0);
+    this.timer = setTimeout(() => this.watch.kill(), dumpsStack ? EXIT_GRACE_MS : 0);
   }
 
   private dismiss(): void {

@@ -1,6 +1,7 @@
 // Gathers what `explainDeath` needs while a child lives, since little can be learnt once it has gone.
 import type { ChildProcess } from 'node:child_process';
 import type { Readable } from 'node:stream';
+import { stripVTControlCharacters } from 'node:util';
 import type { Ending, KillReason } from './death.ts';
 import { memoryOf, oomKillCount } from './memory.ts';
 
@@ -32,12 +33,13 @@ export interface Watch {
 
 function readLines(stream: Readable | null, onLine: (line: string) => void): void {
   let pending = '';
+  const pass = (line: string) => line.trim() && onLine(line);
   stream?.setEncoding('utf8').on('data', (text: string) => {
     const lines = (pending + text).split(/[\r\n]+/);
     pending = (lines.at(-1)?.length ?? 0) < PENDING_LENGTH_MAX ? (lines.pop() ?? '') : '';
-    for (const line of lines) if (line.trim()) onLine(line);
+    lines.forEach(pass);
   });
-  stream?.on('close', () => pending.trim() && onLine(pending));
+  stream?.on('close', () => pass(pending));
 }
 
 /** Call it in the same tick as the spawn. */
@@ -74,7 +76,8 @@ export function watchChild(child: ChildProcess, { onLine, memoryLimitBytes }: Wa
 
   for (const stream of [child.stdout, child.stderr]) {
     readLines(stream, (line) => {
-      if (stderr.push(line.slice(0, TAIL_LINE_LENGTH_MAX)) > TAIL_LINES) stderr.shift();
+      const kept = stripVTControlCharacters(line.slice(0, TAIL_LINE_LENGTH_MAX));
+      if (kept && stderr.push(kept) > TAIL_LINES) stderr.shift();
       onLine?.(line);
     });
   }
