@@ -34,5 +34,7 @@ export const limits = {
   /** A result that nobody can poll for waits this long for its gateway. */
   uncollectedMs: 60_000,
   deadlineMsMax: 30 * 24 * 3600_000,
+  /** A page of predictions ends at whichever comes first. */
   pageSize: 100,
+  pageBytesMax: 16 * MiB,
 } as const;

@@ -1,0 +1,54 @@
+// What a caller is told when a job is refused. The decision itself is atomic, in lua/admit.lua.
+import { SluiceError } from './errors.ts';
+import { formatBytes, formatDuration } from './text.ts';
+
+export interface Fullness {
+  refused: 'queue' | 'key' | 'maxmemory';
+  limit: number;
+  /** What the job needed. */
+  bytes: number;
+  queued: number;
+  holders: number;
+  jobMs?: number;
+  nextExpiryMs?: number;
+}
+
+export type Refusal = Fullness | { refused: 'max_delay'; limit: number; delayMs: number };
+
+/** OpenAI's clients ignore a longer hint. */
+const RETRY_AFTER_MS = { min: 1000, max: 60_000, unmeasured: 10_000 };
+
+/** Time for a tenth of the backlog to drain, or if results hold the memory, for the next to expire. */
+export function roomExpectedInMs({ queued, holders, jobMs, nextExpiryMs }: Fullness): number {
+  const drainMs = jobMs === undefined ? undefined : (queued * jobMs) / 10 / Math.max(1, holders);
+  const expectedMs = (queued > 0 ? drainMs : holders > 0 ? 0 : nextExpiryMs) ?? RETRY_AFTER_MS.unmeasured;
+  return Math.min(RETRY_AFTER_MS.max, Math.max(RETRY_AFTER_MS.min, expectedMs));
+}
+
+export function refusalError(refusal: Refusal, owner: string): SluiceError {
+  if (refusal.refused === 'max_delay') {
+    const bound = `keys.${owner}.max_delay`;
+    const { delayMs, limit } = refusal;
+    return new SluiceError(
+      'rate_limited',
+      `At this key's rate the job would start in ${formatDuration(delayMs)}, and it may wait ${formatDuration(limit)} (${bound}, or the caller's own wait).`,
+      { bound, retryAfterMs: delayMs - limit },
+    );
+  }
+  const bound = { queue: 'queue.max_bytes', key: `keys.${owner}.max_bytes`, maxmemory: 'maxmemory' }[
+    refusal.refused
+  ];
+  const allows = `${refusal.refused === 'maxmemory' ? "Redis's maxmemory" : bound} allows ${formatBytes(refusal.limit)}`;
+  // What Redis has free can grow again; a setting cannot.
+  if (refusal.bytes > refusal.limit && refusal.refused !== 'maxmemory') {
+    return new SluiceError(
+      'body_too_large',
+      `The job needs ${formatBytes(refusal.bytes)} with its result, and ${allows}.`,
+      { bound },
+    );
+  }
+  return new SluiceError('queue_full', `The queue is full: ${allows}.`, {
+    bound,
+    retryAfterMs: roomExpectedInMs(refusal),
+  });
+}

@@ -1,0 +1,72 @@
+import { type Refusal, refusalError } from '../core/admission.ts';
+import type { QueueSettings } from '../core/config/redis.ts';
+import { SluiceError } from '../core/errors.ts';
+import type { Allowance, NewJob, Quota, Submission } from '../core/job-store.ts';
+import { limits } from '../core/limits.ts';
+import { GroupWriter } from './group-writer.ts';
+import type { RedisLink } from './link.ts';
+import admitSource from './lua/admit.lua';
+import { jobOf, type NewRecord, type View } from './record.ts';
+import { Script } from './script.ts';
+
+interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
+  record: NewRecord;
+  allowance: Allowance;
+}
+type Outcome = { view: View; quota?: Quota } | { reused: true } | Refusal;
+
+const admit = new Script<{ maxBytes: number; reserveBytesMax: number; jobs: Entry[] }, Outcome[]>(
+  admitSource,
+);
+
+/** Writes new jobs, in groups. */
+export class Admission {
+  readonly #writer: GroupWriter<[Entry, payload: Uint8Array], [Outcome, attached: Buffer[]]>;
+
+  constructor(
+    link: RedisLink,
+    readonly settings: QueueSettings,
+  ) {
+    // One freak result must not make every later job look too large to admit.
+    const bounds = { maxBytes: settings.max_bytes, reserveBytesMax: Math.floor(settings.max_bytes / 4) };
+    this.#writer = new GroupWriter(async (items) => {
+      const request = { ...bounds, jobs: items.map(([entry]) => entry) };
+      const { result, attached } = await link.run(
+        admit,
+        request,
+        items.map(([, payload]) => payload),
+      );
+      return result.map((outcome) => [outcome, attached]);
+    });
+  }
+
+  /** `inbox` hears when the job ends. A repeated idempotency key gives the first job, under its own id. */
+  async admit(id: string, job: NewJob, inbox?: string): Promise<Submission> {
+    const { target, owner, priority, rows, spec, payload, pollable, allowance, timeoutMs, idempotency } = job;
+    const echo = pollable && spec.format === 'json' && payload.length <= limits.echoBytesMax;
+    const record: NewRecord = {
+      id,
+      target,
+      owner,
+      priority,
+      rows,
+      spec: JSON.stringify(spec),
+      keepMs: pollable ? Math.ceil(this.settings.keep_results) : limits.uncollectedMs,
+      attemptsMax: limits.attemptsMax,
+      pollable: pollable || undefined,
+      echo: echo || undefined,
+      webhook: spec.webhook && true,
+      watchers: inbox === undefined ? undefined : [inbox],
+    };
+    const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };
+    const [outcome, attached] = await this.#writer.add([entry, payload], payload.length);
+    if ('refused' in outcome) throw refusalError(outcome, owner);
+    if ('reused' in outcome) {
+      const message = 'This Idempotency-Key was already used for a different request. Send a new key.';
+      throw new SluiceError('idempotency_key_reused', message, { field: 'Idempotency-Key' });
+    }
+    const stored = jobOf(outcome.view, attached);
+    if (echo) stored.input ??= payload;
+    return { job: stored, quota: outcome.quota };
+  }
+}

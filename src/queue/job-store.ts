@@ -1,0 +1,171 @@
+import type { Catalogue } from '../core/catalogue.ts';
+import type { QueueSettings } from '../core/config/redis.ts';
+import { SluiceError } from '../core/errors.ts';
+import { isFinal, isJobId, type Job, newJobId } from '../core/job.ts';
+import type {
+  Backlog,
+  JobStore,
+  ListQuery,
+  NewJob,
+  QueueOverview,
+  Submission,
+  Wait,
+} from '../core/job-store.ts';
+import { limits } from '../core/limits.ts';
+import { formatDuration, quote } from '../core/text.ts';
+import { Admission } from './admission.ts';
+import { type CatalogueCache, readCatalogue } from './catalogue.ts';
+import { redisUnavailable } from './connection.ts';
+import { Counters } from './counters.ts';
+import type { Inbox } from './inbox.ts';
+import type { RedisLink } from './link.ts';
+import cancelSource from './lua/cancel.lua';
+import listSource from './lua/list.lua';
+import overviewSource from './lua/overview.lua';
+import redeliverSource from './lua/redeliver.lua';
+import { readJobs } from './read.ts';
+import { jobOf, type View } from './record.ts';
+import { Releases } from './releases.ts';
+import { type LuaList, listOf, Script } from './script.ts';
+import { type Seat, WaitingRoom } from './waiting-room.ts';
+
+type JobScript = Script<{ id: string; owner?: string }, View | false>;
+const cancel: JobScript = new Script(cancelSource);
+const redeliver: JobScript = new Script(redeliverSource);
+const list = new Script<
+  { owner: string; beforeUs?: string; afterUs?: string; size: number; bytesMax: number },
+  { views: LuaList<View>; nextUs?: string }
+>(listSource);
+const overview = new Script<
+  object,
+  { backlogs: LuaList<Backlog>; bytes: number; counters: Record<string, string> }
+>(overviewSource);
+
+export class RedisJobStore implements JobStore {
+  readonly #admission: Admission;
+  readonly #room: WaitingRoom;
+  readonly #releases: Releases;
+  readonly #counters: Counters;
+  #catalogueRead: Promise<Catalogue> | undefined;
+
+  constructor(
+    readonly link: RedisLink,
+    readonly settings: QueueSettings,
+    inbox: Inbox,
+    readonly cache: CatalogueCache = {},
+  ) {
+    this.#admission = new Admission(link, settings);
+    this.#room = new WaitingRoom(inbox, (ids) => readJobs(link, { ids, inbox: inbox.address }));
+    this.#releases = new Releases(link);
+    this.#counters = new Counters(link);
+  }
+
+  async submit(job: NewJob, wait?: Wait): Promise<Submission> {
+    const id = newJobId();
+    if (!wait) return this.#admission.admit(id, job);
+
+    const seat = this.#room.seat(id, wait);
+    try {
+      const { job: stored, quota } = await this.#admission.admit(id, job, this.#room.inbox.address);
+      if (stored.id === id) return { job: await this.#attend(seat, stored, job.pollable), quota };
+      return { job: await this.read(stored.id, job.owner, { ...wait, timeoutMs: seat.msLeft }) };
+    } finally {
+      seat.leave();
+    }
+  }
+
+  async read(id: string, owner: string | null, wait?: Wait): Promise<Job> {
+    if (!isJobId(id)) throw this.#notFound(id);
+    const seat = wait && this.#room.seat(id, wait);
+    try {
+      const inbox = seat && this.#room.inbox.address;
+      const [job] = await readJobs(this.link, {
+        ids: [id],
+        owner: owner ?? undefined,
+        inbox,
+        collect: owner !== null,
+      });
+      if (!job) throw this.#notFound(id);
+      return seat && !isFinal(job) ? await this.#attend(seat, job, true) : job;
+    } finally {
+      seat?.leave();
+    }
+  }
+
+  cancel(id: string, owner: string | null): Promise<Job> {
+    return this.#change(cancel, id, owner);
+  }
+
+  redeliver(id: string, owner: string | null): Promise<Job> {
+    return this.#change(redeliver, id, owner);
+  }
+
+  async list(owner: string, { before, after }: ListQuery): Promise<{ jobs: Job[]; next?: number }> {
+    const [beforeUs, afterUs] = [before, after].map((ms) =>
+      ms === undefined ? ms : String(Math.round(ms * 1000)),
+    );
+    const page = { size: limits.pageSize, bytesMax: limits.pageBytesMax };
+    const { result, attached } = await this.link.run(list, { owner, beforeUs, afterUs, ...page });
+    const next = result.nextUs === undefined ? undefined : Number(result.nextUs) / 1000;
+    return { jobs: listOf(result.views).map((view) => jobOf(view, attached)), next };
+  }
+
+  async catalogue(maxAgeMs: number): Promise<Catalogue> {
+    const { latest } = this.cache;
+    if (latest && Date.now() - latest.readAt < maxAgeMs) return latest.catalogue;
+    this.#catalogueRead ??= readCatalogue(this.link).finally(() => {
+      this.#catalogueRead = undefined;
+    });
+    const catalogue = await this.#catalogueRead;
+    this.cache.latest = { catalogue, readAt: Date.now() };
+    return catalogue;
+  }
+
+  async overview(): Promise<QueueOverview> {
+    const { result } = await this.link.run(overview, {});
+    const counters = Object.entries(result.counters).map(([name, value]) => [name, Number(value)]);
+    return { backlogs: listOf(result.backlogs), bytes: result.bytes, counters: Object.fromEntries(counters) };
+  }
+
+  count(counter: string, amount: number): void {
+    this.#counters.add(counter, amount);
+  }
+
+  async requestReload(): Promise<void> {
+    await this.link.connection.call((client) => client.publish(this.link.keys.reload, ''));
+  }
+
+  /** Ends every wait now, so that each caller gets its job as it stands. */
+  endWaits(): void {
+    this.#room.dismiss();
+  }
+
+  /** Writes what is pending. Leaves the link open. */
+  async close(): Promise<void> {
+    this.endWaits();
+    await Promise.all([this.#releases.flush(), this.#counters.flush()]);
+  }
+
+  async #attend(seat: Seat, job: Job, pollable: boolean): Promise<Job> {
+    const final = await this.#room.attend(seat, job);
+    if (final === null) throw redisUnavailable('it has lost the job');
+    if (final || !pollable) this.#releases.add(job.id);
+    if (final) return { ...final, input: job.input };
+    if (!pollable) return job;
+    // The job is safe, so a caller who can poll gets its id even if Redis has just gone.
+    const [current] = await readJobs(this.link, { ids: [job.id] }).catch(() => []);
+    return current ?? job;
+  }
+
+  async #change(script: JobScript, id: string, owner: string | null): Promise<Job> {
+    const reply = isJobId(id) ? await this.link.run(script, { id, owner: owner ?? undefined }) : undefined;
+    if (!reply?.result) throw this.#notFound(id);
+    return jobOf(reply.result, reply.attached);
+  }
+
+  #notFound(id: string): SluiceError {
+    const kept = formatDuration(this.settings.keep_results);
+    const message = `There is no prediction ${quote(id)} for this key. Finished ones are kept for ${kept} (queue.keep_results).`;
+    return new SluiceError('prediction_not_found', message);
+  }
+}

@@ -1,0 +1,130 @@
+-- Admits a group of jobs, each on its own merits.
+-- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency? }] }, then each job's payload.
+-- Result: for each, { view, quota? }, { reused } or { refused: the bound, … }.
+-- A refused job changes nothing; an accepted one is in its lane with its bytes counted.
+
+-- What Redis's allocator may add to a value, and the share of maxmemory left for its own buffers.
+local ALLOCATOR_FACTOR, MAXMEMORY_SHARE = 1.4, 0.8
+local EVICTIONS_MAX = 1000
+
+local storedBytes = {}
+local function bytesOf(field)
+  storedBytes[field] = storedBytes[field] or tonumber(redis.call('HGET', bytesKey, field)) or 0
+  return storedBytes[field] + (byteChanges[field] or 0)
+end
+
+-- What maxmemory leaves for jobs, after whatever else Redis holds. Looked up once a second.
+local function memoryCeiling()
+  local ceiling = redis.call('GET', prefix .. 'ceiling')
+  if not ceiling then
+    local info = redis.pcall('INFO', 'memory')
+    local function field(name)
+      return type(info) == 'string' and tonumber(string.match(info, '\n' .. name .. ':(%d+)')) or 0
+    end
+    local foreign = math.max(0, field('used_memory') - bytesOf('*') * ALLOCATOR_FACTOR)
+    local room = math.floor((field('maxmemory') * MAXMEMORY_SHARE - foreign) / ALLOCATOR_FACTOR)
+    ceiling = field('maxmemory') == 0 and -1 or math.max(0, room)
+    redis.call('SET', prefix .. 'ceiling', ceiling, 'PX', 1000)
+  end
+  return tonumber(ceiling) < 0 and math.huge or tonumber(ceiling)
+end
+
+-- Forgets results that their callers already have, oldest first, until `bytes` more fit under `bound`.
+local function makeRoom(field, bytes, bound)
+  if bytesOf(field) + bytes <= bound then return true end
+  if bytes > bound then return false end
+  local passed = 0
+  for _ = 1, EVICTIONS_MAX do
+    local id = redis.call('ZRANGE', collectedKey, passed, passed)[1]
+    if not id then return false end
+    local job = loadJob(id)
+    if not job or awaitsDelivery(job) then
+      redis.call('ZREM', collectedKey, id)
+    elseif field == '*' or job.owner == field then
+      forget(job)
+      if bytesOf(field) + bytes <= bound then return true end
+    else
+      passed = passed + 1
+    end
+  end
+  return false
+end
+
+local function full(bound, limit, job, bytes)
+  local nextDue = redis.call('ZRANGE', dueKey, 0, 0, 'WITHSCORES')[2]
+  return {
+    refused = bound, limit = limit, bytes = bytes,
+    queued = backlogOf(job.target).queued, holders = holdersOf(job.target), jobMs = paceOf(job.target).jobMs,
+    nextExpiryMs = nextDue and nextDue - now,
+  }
+end
+
+-- GCRA: `arrival` is when the key's next job would start if it had no burst to spend.
+local function schedule(owner, allowance)
+  local key = prefix .. 'rate:' .. owner
+  local intervalUs = allowance.rate.windowMs * 1000 / allowance.rate.count
+  local arrivalUs = math.max(nowUs, tonumber(redis.call('GET', key)) or 0)
+  local nextUs = math.ceil(arrivalUs + intervalUs)
+  local resetMs = math.ceil((nextUs - nowUs) / 1000)
+  return {
+    delayUs = math.max(0, math.floor(arrivalUs - (allowance.burst - 1) * intervalUs - nowUs)),
+    quota = { remaining = math.max(0, allowance.burst - math.floor((nextUs - nowUs) / intervalUs + 0.999)), resetMs = resetMs },
+    commit = function() redis.call('SET', key, nextUs, 'PX', resetMs) end,
+  }
+end
+
+proceedIfFull()
+local ceiling = memoryCeiling()
+local rowBytes, summoned = {}, {}
+
+local function admit(entry, payload, order)
+  local job, allowance = entry.record, entry.allowance
+  if entry.idempotency then
+    job.idempotencyKey = prefix .. 'idempotency:' .. job.owner .. ':' .. entry.idempotency.key
+    job.fingerprint = entry.idempotency.fingerprint
+    local firstId = redis.call('GET', job.idempotencyKey)
+    local first = firstId and currentJob(firstId)
+    if first then return first.fingerprint == job.fingerprint and { job = first, replayed = true } or { reused = true } end
+  end
+
+  local slot = allowance.rate and schedule(job.owner, allowance) or { delayUs = 0 }
+  if slot.delayUs > allowance.maxDelayMs * 1000 then
+    return { refused = 'max_delay', limit = allowance.maxDelayMs, delayMs = math.ceil(slot.delayUs / 1000) }
+  end
+
+  -- The input makes way for the result, unless it is small enough to be kept and echoed.
+  rowBytes[job.target] = rowBytes[job.target] or paceOf(job.target).rowBytes or 4096
+  local resultBytes = math.min(math.ceil(job.rows * rowBytes[job.target]), request.reserveBytesMax)
+  local bytes = OVERHEAD_BYTES + (job.echo and #payload + resultBytes or math.max(#payload, resultBytes))
+  if allowance.maxBytes and not makeRoom(job.owner, bytes, allowance.maxBytes) then
+    return full('key', allowance.maxBytes, job, bytes)
+  end
+  local bound = math.min(request.maxBytes, ceiling)
+  if not makeRoom('*', bytes, bound) then return full(bound == ceiling and 'maxmemory' or 'queue', bound, job, bytes) end
+
+  if slot.commit then slot.commit() end
+  job.state, job.attempts, job.inputBytes = 'queued', 0, #payload
+  job.createdAt, job.startAt = now, now + math.floor(slot.delayUs / 1000)
+  job.score = nowUs + slot.delayUs + order
+  if entry.timeoutMs then
+    job.deadline = now + entry.timeoutMs
+    redis.call('ZADD', dueKey, job.deadline, job.id)
+  end
+  if job.pollable then redis.call('ZADD', listKey(job.owner), nowUs + order, job.id) end
+  if job.idempotencyKey then redis.call('SET', job.idempotencyKey, job.id) end
+  charge(job, bytes)
+  redis.call('SET', inputKey(job.id), payload)
+  saveJob(job)
+  enterLane(job)
+  count('accepted', job.target)
+  summoned[job.target] = true
+  return { job = job, quota = slot.quota }
+end
+
+local outcomes = {}
+for i, entry in ipairs(request.jobs) do outcomes[i] = admit(entry, argument(i - 1), i) end
+for target in pairs(summoned) do summon(target) end
+for _, outcome in ipairs(outcomes) do
+  if outcome.job then outcome.view, outcome.job = viewOf(outcome.job, outcome.replayed), nil end
+end
+return respond(outcomes)

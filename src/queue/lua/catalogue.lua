@@ -1,0 +1,11 @@
+-- Result: { models, upstreams, hosts }, each a list of JSON texts. Only live hosts are listed.
+
+local hosts = {}
+for _, host in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'hosts:lapse', '(' .. now, '+inf')) do
+  hosts[#hosts + 1] = redis.call('HGET', prefix .. 'hosts', host) or nil
+end
+return respond({
+  models = redis.call('HVALS', prefix .. 'models'),
+  upstreams = redis.call('HVALS', prefix .. 'upstreams'),
+  hosts = hosts,
+})

@@ -1,0 +1,134 @@
+-- A turn's one round trip: settles finished jobs, then claims more or ends the turn.
+-- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, leave? }, then the outputs.
+-- Result: { lost } if the lease is gone, and nothing changed. Otherwise { claimed: [{ job, payload }], nextStartMs? }.
+
+local target, token = request.target, request.token
+-- The pace forgets with about this many milliseconds of work.
+local PACE_MEMORY_MS = 5000
+-- Work shorter than this is done sooner than another slice is woken.
+local WORTH_SHARING_MS = 2
+
+local function recordPace(jobs, rows, bytes)
+  local key = paceKey(target)
+  local busyMs, done, rowBytes = unpack(redis.call('HMGET', key, 'busyMs', 'jobs', 'rowBytes'))
+  local kept = math.max(0.5, 1 - request.busyMs / PACE_MEMORY_MS)
+  redis.call('HSET', key, 'busyMs', (busyMs or 0) * kept + request.busyMs, 'jobs', (done or 0) * kept + jobs,
+    'rowBytes', rowBytes and 0.9 * rowBytes + 0.1 * bytes / rows or bytes / rows)
+end
+
+local function settle()
+  local jobs, rows, bytes = 0, 0, 0
+  for _, outcome in ipairs(request.outcomes) do
+    -- A job that was canceled or expired meanwhile is no longer in the set, so its first end stands.
+    local job = redis.call('SREM', claimedKey(token), outcome.id) == 1 and loadJob(outcome.id)
+    local output = outcome.output and argument(outcome.output)
+    if job and isOverdue(job) then
+      expire(job)
+    elseif job and outcome.state == 'queued' then
+      job.note = outcome.note or job.note
+      if outcome.delayMs then job.score = nowUs + outcome.delayMs * 1000 end
+      requeue(job)
+    elseif job then
+      finish(job, outcome.state, outcome.report, output)
+      if output then jobs, rows, bytes = jobs + 1, rows + job.rows, bytes + #output end
+    end
+  end
+  if jobs > 0 then recordPace(jobs, rows, bytes) end
+end
+
+-- Deals `total` picks round the lanes of one priority.
+local function deal(lanes, priority, total)
+  local dealt = 0
+  while dealt < total do
+    for _, lane in ipairs(lanes) do
+      if dealt < total and lane.priority == priority and (lane.picks or 0) < lane.ready then
+        dealt = dealt + 1
+        lane.picks, lane.lastPick = (lane.picks or 0) + 1, dealt
+      end
+    end
+  end
+end
+
+local function allot(backlog, total)
+  local low = backlog.ready - backlog.high
+  local lowPicks = math.max(0, total - backlog.high)
+  if low > 0 and backlog.high > 0 then
+    local picks = redis.call('HINCRBY', paceKey(target), 'picks', total)
+    local share = math.floor(picks / LOW_SHARE) - math.floor((picks - total) / LOW_SHARE)
+    lowPicks = math.min(low, math.max(lowPicks, share))
+  end
+  deal(backlog.lanes, 'high', total - lowPicks)
+  deal(backlog.lanes, 'low', lowPicks)
+end
+
+-- Leaves idle slices their part, so that one slice's look-ahead does not starve them.
+local function fairShare(backlog)
+  local idle = redis.call('ZCOUNT', parkedKey(target), '-inf', 0)
+  if not request.busy and hasOutsiders(target) then idle = idle + 1 end
+  if idle == 0 or backlog.ready * (paceOf(target).jobMs or math.huge) < WORTH_SHARING_MS then return backlog.ready end
+  return request.busy and 0 or math.ceil(backlog.ready / (idle + 1))
+end
+
+local claimed, claimedBytes = {}, 0
+
+local function claimFrom(lane)
+  local key = laneKey(target, lane.name)
+  -- While callers are hanging up, the oldest is about to as well; the newest can still be answered.
+  local ids = redis.call('EXISTS', hangUpsKey(target, lane.name)) == 1
+      and redis.call('ZREVRANGEBYSCORE', key, readyUs, '-inf', 'LIMIT', 0, lane.picks)
+    or redis.call('ZRANGE', key, 0, lane.picks - 1)
+  local taken, held = {}, {}
+  for _, id in ipairs(ids) do
+    if claimedBytes >= request.wantBytes then break end
+    taken[#taken + 1] = id
+    local job = loadJob(id)
+    local payload = job and redis.call('GET', inputKey(id))
+    if job and isOverdue(job) then
+      expire(job)
+    elseif payload then
+      job.state, job.turn, job.startedAt = 'running', token, now
+      saveJob(job)
+      held[#held + 1] = id
+      claimed[#claimed + 1] = { job = job, payload = attach(payload) }
+      claimedBytes = claimedBytes + #payload
+    elseif job then
+      fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')
+    end
+  end
+  if #held > 0 then redis.call('SADD', claimedKey(token), unpack(held)) end
+  if #taken > 0 then
+    redis.call('ZADD', lanesKey(target), nowUs + lane.lastPick, lane.name)
+    leaveLane(target, lane.name, taken)
+  end
+  return #taken
+end
+
+if redis.call('GET', request.lockKey) ~= token then return respond({ lost = true }) end
+-- Also the first write, which lets the script go on in a full Redis.
+redis.call('ZREM', parkedKey(target), token)
+if request.first then
+  redis.call('HSET', turnsKey(target), token, request.lockKey)
+  redis.call('SADD', prefix .. 'targets', target)
+  redis.call('DEL', callingKey(target))
+  reap(target)
+end
+settle()
+if request.leave then endTurn(target, token, false) end
+
+local backlog = backlogOf(target)
+local left = backlog.ready
+local total = left > 0 and math.min(request.want, fairShare(backlog)) or 0
+if total > 0 then
+  allot(backlog, total)
+  for _, priority in ipairs({ 'high', 'low' }) do
+    for _, lane in ipairs(backlog.lanes) do
+      if lane.picks and lane.priority == priority then left = left - claimFrom(lane) end
+    end
+  end
+end
+if left > 0 then summon(target) end
+if #claimed < request.want and (left == 0 or total == 0) then
+  local idle = not request.busy and #claimed == 0
+  redis.call('ZADD', parkedKey(target), idle and -nowUs or nowUs, token)
+end
+return respond({ claimed = claimed, more = left > 0 and total > 0, nextStartMs = backlog.nextStartMs })

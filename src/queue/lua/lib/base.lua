@@ -1,0 +1,55 @@
+-- Opens every script. KEYS[1] is the format key, which routes the call and gives the prefix.
+-- ARGV[1] is a JSON request, which names any raw bytes by their place in the rest of ARGV.
+-- The reply is a JSON envelope, followed likewise by raw bytes.
+
+local FORMAT = 1
+local stored = tonumber(redis.call('GET', KEYS[1]))
+if not stored then
+  redis.call('SET', KEYS[1], FORMAT)
+elseif stored > FORMAT then
+  return redis.error_reply('NEWERFORMAT ' .. stored .. ' ' .. FORMAT)
+end
+
+local prefix = string.sub(KEYS[1], 1, -#'format' - 1)
+local request = cjson.decode(ARGV[1])
+local clock = redis.call('TIME')
+local nowUs = clock[1] * 1000000 + clock[2]
+local now = math.floor(nowUs / 1000)
+
+local reply = { '' }
+-- What the caller must add to BullMQ once the script has run.
+local duties = {}
+-- Work that is cheaper done once for the whole script.
+local atEnd = {}
+
+local function argument(index)
+  return ARGV[index + 2]
+end
+
+local function attach(bytes)
+  if not bytes then return nil end
+  reply[#reply + 1] = bytes
+  return #reply - 2
+end
+
+local function append(map, name, item)
+  local list = map[name]
+  if list then list[#list + 1] = item else map[name] = { item } end
+end
+
+local function hashOf(key)
+  local flat, hash = redis.call('HGETALL', key), {}
+  for i = 1, #flat, 2 do hash[flat[i]] = flat[i + 1] end
+  return hash
+end
+
+-- A full Redis refuses a script only until its first write. Scripts that free memory must get through.
+local function proceedIfFull()
+  redis.call('DEL', prefix .. 'nothing')
+end
+
+local function respond(result)
+  for _, flush in ipairs(atEnd) do flush() end
+  reply[1] = cjson.encode({ result = result, turns = duties.turns, deliveries = duties.deliveries })
+  return reply
+end

@@ -1,0 +1,99 @@
+-- The one way that a job becomes final, and how those waiting hear of it.
+
+-- Larger results are fetched by the gateway, to stay inside Redis's buffer for subscribers.
+local INLINE_BYTES = 256 * 1024
+local INLINE_BYTES_EACH_SCRIPT = 4 * 1024 * 1024
+local WATCHERS_MAX = 64
+
+local letters, inlined = {}, 0
+
+-- A letter is two little-endian u32 lengths, a JSON header and raw bytes.
+local function notify(job, header, bytes)
+  local letter = struct.pack('<I4I4', #header, #bytes) .. header .. bytes
+  for _, inbox in ipairs(job.watchers or {}) do append(letters, inbox, letter) end
+end
+
+atEnd[#atEnd + 1] = function()
+  for inbox, list in pairs(letters) do
+    if string.sub(inbox, 1, 6) == 'reply:' then
+      redis.call('RPUSH', prefix .. inbox, table.concat(list))
+      redis.call('PEXPIRE', prefix .. inbox, 60000)
+    else
+      redis.call('PUBLISH', prefix .. inbox, table.concat(list))
+    end
+  end
+end
+
+-- A watcher pushed out by newer ones still learns of the end, from its own periodic reading.
+local function watch(job, inbox)
+  job.watchers = job.watchers or {}
+  for _, known in ipairs(job.watchers) do
+    if known == inbox then return end
+  end
+  if #job.watchers == WATCHERS_MAX then table.remove(job.watchers, 1) end
+  table.insert(job.watchers, inbox)
+  saveJob(job)
+end
+
+local function oweDelivery(job)
+  job.delivery = { state = 'pending', round = job.delivery and job.delivery.round + 1 or 0, attempts = 0 }
+  local name = job.id .. '-' .. job.delivery.round
+  redis.call('ZADD', prefix .. 'owed', now, name)
+  append(duties, 'deliveries', name)
+end
+
+-- Takes an unfinished job out of its lane or its turn.
+local function detach(job)
+  if job.turn then
+    redis.call('SREM', claimedKey(job.turn), job.id)
+    tellHolder(job.turn, 'drop ' .. job.turn .. ' ' .. job.id)
+  else
+    leaveLane(job.target, laneOf(job), { job.id })
+  end
+end
+
+-- Ends a detached job. The result and the duty to deliver it become durable together.
+local function finish(job, state, report, output)
+  job.state, job.report, job.finishedAt, job.turn = state, report, now, nil
+  if output then
+    redis.call('SET', outputKey(job.id), output)
+    job.outputBytes = #output
+  end
+  if not job.echo then redis.call('DEL', inputKey(job.id)) end
+  charge(job, OVERHEAD_BYTES + (job.outputBytes or 0) + (job.echo and job.inputBytes or 0))
+  if job.webhook then oweDelivery(job) end
+  redis.call('ZADD', dueKey, now + job.keepMs, job.id)
+  count(state, job.target)
+
+  if job.watchers then
+    local fits = output and #output <= INLINE_BYTES and inlined < INLINE_BYTES_EACH_SCRIPT
+    if fits then inlined = inlined + #output end
+    notify(job, cjson.encode(job), fits and output or '')
+    job.watchers = nil
+  end
+  saveJob(job)
+end
+
+-- Ends a detached job for a reason of the queue's own, keeping whatever a retry left as its output.
+local function fail(job, code, message)
+  finish(job, 'failed', cjson.encode({ code = code, error = message }))
+end
+
+local function isOverdue(job)
+  return job.deadline and job.deadline <= now and not isFinal(job)
+end
+
+local function expire(job)
+  fail(job, 'deadline_exceeded', 'The deadline passed before the job ' .. (job.startedAt and 'finished.' or 'started.'))
+end
+
+-- Every reading of a job applies its deadline, so expiry needs no worker.
+local function currentJob(id, owner)
+  local job = loadJob(id)
+  if not job or (owner and job.owner ~= owner) then return nil end
+  if isOverdue(job) then
+    detach(job)
+    expire(job)
+  end
+  return job
+end

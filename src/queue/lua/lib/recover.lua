@@ -1,0 +1,37 @@
+-- Putting claimed jobs back. They keep their start time, which is the front of their lane.
+
+local function requeue(job)
+  job.state, job.turn, job.startedAt, job.unrepeatable = 'queued', nil, nil, nil
+  enterLane(job)
+  saveJob(job)
+end
+
+-- `unrepeatable` is set on a job just before something happens that must not happen twice.
+local function recover(job, lost)
+  if lost then job.attempts = job.attempts + 1 end
+  if job.unrepeatable then
+    fail(job, 'outcome_unknown', 'The worker was lost while sending the call, so the upstream may have acted on it. '
+      .. 'It was not sent again.')
+  elseif job.attempts >= job.attemptsMax then
+    fail(job, 'too_many_attempts', 'The worker holding this job was lost ' .. job.attempts .. ' times.')
+  else
+    requeue(job)
+  end
+end
+
+local function endTurn(target, token, lost)
+  for _, id in ipairs(redis.call('SMEMBERS', claimedKey(token))) do
+    local job = loadJob(id)
+    if job then recover(job, lost) end
+  end
+  redis.call('DEL', claimedKey(token), callingKey(target))
+  redis.call('HDEL', turnsKey(target), token)
+  redis.call('ZREM', parkedKey(target), token)
+end
+
+-- Ends the turns whose lock is gone.
+local function reap(target)
+  for token, lockKey in pairs(hashOf(turnsKey(target))) do
+    if redis.call('GET', lockKey) ~= token then endTurn(target, token, true) end
+  end
+end

@@ -1,0 +1,27 @@
+import { createHash } from 'node:crypto';
+import base from './lua/lib/base.lua';
+import finish from './lua/lib/finish.lua';
+import lanes from './lua/lib/lanes.lua';
+import records from './lua/lib/records.lua';
+import recover from './lua/lib/recover.lua';
+import turns from './lua/lib/turns.lua';
+import view from './lua/lib/view.lua';
+
+/** In order: each part may use those before it. */
+const library = [base, records, lanes, turns, finish, recover, view].join('\n');
+
+export class Script<Request, Result> {
+  /** Only ties the two types to the script. */
+  declare readonly signature?: (request: Request) => Result;
+  readonly source: string;
+  readonly sha: string;
+
+  constructor(body: string) {
+    this.source = `${library}\n${body}`;
+    this.sha = createHash('sha1').update(this.source).digest('hex');
+  }
+}
+
+/** Lua encodes an empty list as `{}`. */
+export type LuaList<T> = T[] | Record<string, never>;
+export const listOf = <T>(list: LuaList<T>): T[] => (Array.isArray(list) ? list : []);
