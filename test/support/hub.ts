@@ -1,6 +1,5 @@
 // Real pretrained models for tests and benchmarks: downloaded, or exported where the hub has no ONNX.
 import { createHash } from 'node:crypto';
-import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { modelSettings } from '../../src/core/config/models.ts';

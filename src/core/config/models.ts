@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Json } from '../json.ts';
-import { count, duration } from './units.ts';
+import { count, duration, size } from './units.ts';
 
 export const taskNames = [
   'tensor',
@@ -39,5 +39,8 @@ export const modelSettings = z.strictObject({
   load_timeout: duration.prefault('5m').describe('The longest a load may take.'),
   run_timeout: duration.prefault('5m').describe('The longest one batch may take.'),
   handler_timeout: duration.prefault('30s').describe("The longest one of a handler's hooks may take."),
+  handler_memory: size
+    .prefault('2GiB')
+    .describe('The most memory that a handler, or image decoding, may hold.'),
 });
 export type ModelSettings = z.output<typeof modelSettings>;
