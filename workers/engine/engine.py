@@ -113,11 +113,14 @@ def plain(value: Any) -> Any:
     return plain(value.tolist()) if hasattr(value, "tolist") else value
 
 
-def to_json(value: object) -> str:
+def to_json(value: object) -> bytes:
+    dumps = partial(json.dumps, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
     try:
-        return json.dumps(value, allow_nan=False, separators=(",", ":"))
+        text = dumps(value)
     except (TypeError, ValueError):
-        return json.dumps(plain(value), allow_nan=False, separators=(",", ":"))
+        text = dumps(plain(value))
+    # UTF-8 cannot hold a lone surrogate, and Python's escape for one is also JSON's.
+    return text.encode(errors="backslashreplace")
 
 
 class JsonCodec:
@@ -139,7 +142,7 @@ class JsonCodec:
             raise ContractError(f"predict() must return a list, not {type(results).__name__}")
         if len(results) != len(rows):
             raise ContractError(f"predict() gave {len(results)} results for {len(rows)} inputs")
-        return {"output": pack_strings([len(rows)], [to_json(item).encode() for item in results])}
+        return {"output": pack_strings([len(rows)], [to_json(item) for item in results])}
 
 
 def read_specs(module: ModuleType, variable: str) -> list[dict[str, Any]]:
@@ -287,7 +290,7 @@ def main() -> int:
         loaded = {
             "signature": codec.signature,
             "takesJson": not declares_tensors,
-            "examples": to_json(examples),
+            "examples": to_json(examples).decode(),
         }
     except Exception as error:
         channel.send({"error": report(error), "fix": fix_for(error)}, {})
