@@ -1,11 +1,10 @@
 // Classification is tested without connections. The only servers called are the test's own, on loopback.
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { mayDial, refusalOfUrl } from '../../src/core/address.ts';
 import { webhookSettings } from '../../src/core/config/webhooks.ts';
 import { AddressRefused, createGuardedHttp } from '../../workers/shared/guarded-http.ts';
+import { listen } from './support.ts';
 
 // Every name leads to loopback, as one under a hostile caller's control can.
 vi.mock('node:dns', () => ({
@@ -68,14 +67,6 @@ describe('at submission', () => {
 });
 
 describe('when dialling', () => {
-  async function listen(respond) {
-    const seen = { connections: 0 };
-    const server = createServer(respond).on('connection', () => seen.connections++);
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => server.close().closeAllConnections());
-    return { seen, port: server.address().port };
-  }
-
   function get(url, allow, signal = AbortSignal.timeout(60_000)) {
     const http = createGuardedHttp(allow);
     onTestFinished(http.close);

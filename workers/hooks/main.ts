@@ -1,0 +1,41 @@
+// A hooks process. It is not a worker thread, because a thread that runs out of memory can abort
+// the whole consumer, and one stuck in native code cannot be ended.
+import { inspect } from 'node:util';
+import { messageOf, SluiceError } from '../../src/core/errors.ts';
+import { clip } from '../../src/core/text.ts';
+import { createHooks } from './hooks.ts';
+import { withoutCode } from './module.ts';
+import type { Call, Failure, Reply } from './protocol.ts';
+
+const MESSAGE_LENGTH_MAX = 1000;
+
+const hooks = createHooks();
+const send = process.send?.bind(process);
+// Some libraries report to any parent they find.
+process.send = undefined;
+
+const stackOf = (error: unknown) => withoutCode(inspect(error));
+
+function failureOf(error: unknown, { hook }: Call): Failure {
+  const message = clip(withoutCode(messageOf(error)), MESSAGE_LENGTH_MAX);
+  if (error instanceof SluiceError) return { code: error.code, message, details: error.details };
+  return { code: 'handler_failed', message: `The ${hook} hook failed: ${message}`, stack: stackOf(error) };
+}
+
+async function answer(call: Call): Promise<Reply> {
+  try {
+    return { id: call.id, result: await hooks[call.hook](call.argument as never) };
+  } catch (error) {
+    return { id: call.id, failure: failureOf(error, call) };
+  }
+}
+
+// A terminal or an init system signals the whole group; the consumer decides when this process stops.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
+process.on('disconnect', () => process.exit(0));
+process.on('uncaughtException', (error) => {
+  console.error(stackOf(error));
+  process.exit(1);
+});
+// Calls that arrive together start apart, so that each answer leaves as soon as it is ready.
+process.on('message', (call: Call) => setImmediate(async () => send?.(await answer(call))));

@@ -1,0 +1,47 @@
+// What a consumer asks of a hooks process, which runs a model's handler or prepares its images.
+import type { ErrorCode, ErrorDetails } from '../../src/core/errors.ts';
+import type { PayloadFormat } from '../../src/core/job.ts';
+import type { Json } from '../../src/core/json.ts';
+import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
+import type { Recipe } from '../tasks/image/recipe.ts';
+
+export interface Setup {
+  /** The user's module, or the recipe of the built-in image task. */
+  source: { path: string; code?: string } | { recipe: Recipe };
+  signature: Signature;
+  options: Record<string, Json>;
+  folder: string;
+  allow: string[];
+  maxPixels: number;
+}
+
+export interface Hooks {
+  /** `code` is the module as compiled, so that a restart runs the same version. */
+  load(setup: Setup): Promise<{ example?: Json; code?: string }>;
+  /** `state` is opaque to the consumer, which holds it because the process may be replaced before `finish`. */
+  prepare(input: {
+    format: PayloadFormat;
+    payload: Uint8Array;
+  }): Promise<{ feeds: Tensors; state: Uint8Array }>;
+  finish(result: { outputs: Tensors; state: Uint8Array }): Promise<Uint8Array>;
+}
+
+export type HookName = keyof Hooks;
+export type ArgumentOf<Name extends HookName> = Parameters<Hooks[Name]>[0];
+export type ResultOf<Name extends HookName> = Awaited<ReturnType<Hooks[Name]>>;
+
+export interface Call {
+  id: number;
+  hook: HookName;
+  argument: unknown;
+}
+
+export interface Failure {
+  code: ErrorCode;
+  message: string;
+  details?: ErrorDetails;
+  /** For the log only. */
+  stack?: string;
+}
+
+export type Reply = { id: number } & ({ result: unknown } | { failure: Failure });
