@@ -7,7 +7,7 @@ import type { Context, Handler } from '../../types/handler.d.ts';
 import { imageReader } from '../tasks/image/image.ts';
 import { applyRecipe, type Recipe } from '../tasks/image/recipe.ts';
 import { compile, importHandler } from './module.ts';
-import type { Hooks, Setup } from './protocol.ts';
+import type { Compiled, Hooks, Setup } from './protocol.ts';
 import { readFeeds, showOutputs } from './tensors.ts';
 
 type AnyHandler = Pick<Handler<unknown>, 'prepare'> & Partial<Handler<unknown>>;
@@ -30,10 +30,13 @@ function imageHandler(recipe: Recipe, { inputs }: Signature): AnyHandler {
   };
 }
 
-async function handlerOf({ source, signature }: Setup): Promise<{ handler: AnyHandler; code?: string }> {
+async function handlerOf({
+  source,
+  signature,
+}: Setup): Promise<{ handler: AnyHandler; compiled?: Compiled }> {
   if ('recipe' in source) return { handler: imageHandler(source.recipe, signature) };
-  const code = source.code ?? (await compile(source.path));
-  return { handler: await importHandler(code), code };
+  const compiled = source.compiled ?? (await compile(source.path));
+  return { handler: await importHandler(compiled), compiled };
 }
 
 /** The consumer calls nothing else until `load` has answered. */
@@ -50,7 +53,7 @@ export function createHooks(): Hooks {
       await handler.load?.(context);
       const { example } = handler;
       return {
-        code: loaded.code,
+        compiled: loaded.compiled,
         example: example === undefined ? undefined : parseJson(encodeJson(example)),
       };
     },

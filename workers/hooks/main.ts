@@ -4,7 +4,7 @@ import { inspect } from 'node:util';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import { clip } from '../../src/core/text.ts';
 import { createHooks } from './hooks.ts';
-import { withoutCode } from './module.ts';
+import { inAuthorsTerms } from './module.ts';
 import type { Call, Failure, Reply } from './protocol.ts';
 
 const MESSAGE_LENGTH_MAX = 1000;
@@ -14,10 +14,10 @@ const send = process.send?.bind(process);
 // Some libraries report to any parent they find.
 process.send = undefined;
 
-const stackOf = (error: unknown) => withoutCode(inspect(error));
+const stackOf = (error: unknown) => inAuthorsTerms(inspect(error));
 
 function failureOf(error: unknown, { hook }: Call): Failure {
-  const message = clip(withoutCode(messageOf(error)), MESSAGE_LENGTH_MAX);
+  const message = clip(inAuthorsTerms(messageOf(error)), MESSAGE_LENGTH_MAX);
   if (error instanceof SluiceError) return { code: error.code, message, details: error.details };
   return { code: 'handler_failed', message: `The ${hook} hook failed: ${message}`, stack: stackOf(error) };
 }

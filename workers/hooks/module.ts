@@ -1,8 +1,13 @@
 // Loads a handler from JavaScript or TypeScript, on any Node, and writes nothing to disk.
-import { dirname } from 'node:path';
+import { SourceMap } from 'node:module';
+import { dirname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Plugin } from 'esbuild';
 import type { Handler } from '../../types/handler.d.ts';
+import type { Compiled } from './protocol.ts';
+
+/** A process holds one handler. */
+let sourceMap: SourceMap | undefined;
 
 /** Packages load from where they are installed, since many need their own files or native code. */
 const packagesInPlace: Plugin = {
@@ -17,8 +22,7 @@ const packagesInPlace: Plugin = {
   },
 };
 
-/** One ES module that holds the handler and the files it imports. */
-export async function compile(path: string): Promise<string> {
+export async function compile(path: string): Promise<Compiled> {
   const esbuild = await import('esbuild');
   const [url, file, folder] = [pathToFileURL(path).href, path, dirname(path)].map((text) =>
     JSON.stringify(text),
@@ -44,26 +48,36 @@ export async function compile(path: string): Promise<string> {
         __filename: `${file}`,
         __dirname: `${folder}`,
       },
-      sourcemap: 'inline',
+      outfile: 'compiled.js',
+      sourcemap: 'external',
       sourcesContent: false,
-      sourceRoot: `${pathToFileURL(dirname(path)).href}/`,
+      sourceRoot: dirname(path),
       logLevel: 'silent',
     });
-    return outputFiles.map(({ text }) => text).join('');
+    const textOf = (ending: string) => outputFiles.find((file) => file.path.endsWith(ending))?.text ?? '';
+    return { script: textOf('.js'), map: textOf('.js.map') };
   } finally {
     await esbuild.stop();
   }
 }
 
-export async function importHandler(code: string): Promise<Handler<unknown>> {
-  // So that stack traces name the author's own files and lines.
-  process.setSourceMapsEnabled(true);
-  const module = await import(`data:text/javascript;base64,${Buffer.from(code).toString('base64')}`);
+export async function importHandler({ script, map }: Compiled): Promise<Handler<unknown>> {
+  sourceMap = new SourceMap(JSON.parse(map));
+  const named = Buffer.from(`${script}//# sourceURL=compiled-handler\n`);
+  const module = await import(`data:text/javascript;base64,${named.toString('base64')}`);
   const handler = module.default ?? module;
   if (typeof handler.prepare === 'function' && typeof handler.finish === 'function') return handler;
   throw new Error('the module must export default { prepare, finish }, as docs/handlers.md describes.');
 }
 
-/** Node names the compiled module by its whole text, in errors and where no source line applies. */
-export const withoutCode = (text: string): string =>
-  text.replace(/data:text\/javascript;base64,[\w+/=]+/g, 'the compiled handler');
+/** Makes a stack or a message name the author's own files and lines, which Node does not do for a data URL. */
+export function inAuthorsTerms(text: string): string {
+  return text
+    .replace(/data:text\/javascript;base64,[\w+/=]+/g, 'compiled-handler')
+    .replace(/compiled-handler:(\d+):(\d+)/g, (place, line, column) => {
+      const entry = sourceMap?.findEntry(line - 1, column - 1);
+      if (!entry?.originalSource) return place;
+      const file = resolve(sourceMap?.payload.sourceRoot ?? '', entry.originalSource);
+      return `${file}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
+    });
+}

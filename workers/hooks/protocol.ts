@@ -5,9 +5,15 @@ import type { Json } from '../../src/core/json.ts';
 import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
 import type { Recipe } from '../tasks/image/recipe.ts';
 
+/** One ES module that holds a handler and the files it imports, with its source map. */
+export interface Compiled {
+  script: string;
+  map: string;
+}
+
 export interface Setup {
   /** The user's module, or the recipe of the built-in image task. */
-  source: { path: string; code?: string } | { recipe: Recipe };
+  source: { path: string; compiled?: Compiled } | { recipe: Recipe };
   signature: Signature;
   options: Record<string, Json>;
   folder: string;
@@ -16,8 +22,8 @@ export interface Setup {
 }
 
 export interface Hooks {
-  /** `code` is the module as compiled, so that a restart runs the same version. */
-  load(setup: Setup): Promise<{ example?: Json; code?: string }>;
+  /** `compiled` goes into the next `Setup`, so that a restart runs the same version. */
+  load(setup: Setup): Promise<{ example?: Json; compiled?: Compiled }>;
   /** `state` is opaque to the consumer, which holds it because the process may be replaced before `finish`. */
   prepare(input: {
     format: PayloadFormat;

@@ -113,9 +113,9 @@ export class HookRunner {
       maxPixels: model.settings.max_pixels,
     };
     try {
-      const { example, code } = (await process.call('load', setup)) as ResultOf<'load'>;
+      const { example, compiled } = (await process.call('load', setup)) as ResultOf<'load'>;
       this.example = example;
-      this.source = { ...this.source, code };
+      this.source = { ...this.source, compiled };
       return process;
     } catch (error) {
       await process.close();
