@@ -76,7 +76,7 @@ export function inAuthorsTerms(text: string): string {
     .replace(/data:text\/javascript;base64,[\w+/=]+/g, 'compiled-handler')
     .replace(/compiled-handler:(\d+):(\d+)/g, (place, line, column) => {
       const entry = sourceMap?.findEntry(line - 1, column - 1);
-      if (!entry?.originalSource) return place;
+      if (!entry || !('originalSource' in entry)) return place;
       const file = resolve(sourceMap?.payload.sourceRoot ?? '', entry.originalSource);
       return `${file}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
     });
