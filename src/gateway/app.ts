@@ -1,0 +1,25 @@
+import { Hono } from 'hono';
+import { cors } from 'hono/cors';
+import { SluiceError } from '../core/errors.ts';
+import { quote } from '../core/text.ts';
+import type { Gateway } from './gateway.ts';
+import { nativeRoutes } from './native/routes.ts';
+import { operationsRoutes } from './operations/routes.ts';
+import { errorHandler, problemDetails } from './reply.ts';
+
+/** The whole HTTP API, on Web APIs alone. */
+export function createApp(gateway: Gateway): Hono {
+  const app = new Hono();
+  const origins = gateway.config.server.cors;
+  if (origins.length > 0) {
+    app.use(cors({ origin: origins.includes('*') ? '*' : origins, exposeHeaders: ['*'], maxAge: 600 }));
+  }
+
+  for (const routes of [...nativeRoutes(gateway), ...operationsRoutes(gateway)]) app.route('/', routes);
+
+  const onError = errorHandler(gateway, problemDetails);
+  return app.onError(onError).notFound((c) => {
+    const message = `There is no route ${c.req.method} ${quote(c.req.path)}. /openapi.json lists them.`;
+    return onError(new SluiceError('not_found', message), c);
+  });
+}

@@ -1,0 +1,23 @@
+import type { Context } from 'hono';
+import type { Config } from '../core/config/config.ts';
+import type { JobStore } from '../core/job-store.ts';
+import type { Log } from '../core/log.ts';
+
+/** What a runtime does in its own way. web-platform.ts has the standard one. */
+export interface Platform {
+  /** The body as it was sent; null as soon as it passes `maxBytes`. */
+  readBody(c: Context, maxBytes: number): Promise<Uint8Array | null>;
+  /** Calls `listener` if the caller disconnects before the reply, or already has. */
+  onHangUp(c: Context, listener: () => void): void;
+}
+
+/** Everything that a route may use. The entry points put it together. */
+export interface Gateway {
+  config: Config;
+  log: Log;
+  platform: Platform;
+  /** On Cloudflare a connection ends with its request, so each request has a store of its own. */
+  store(c: Context): JobStore;
+  /** True once it has been told to stop. */
+  isDraining(): boolean;
+}

@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { invalidInput } from '../../core/errors.ts';
+import { isJsonObject, type Json } from '../../core/json.ts';
+import { describe } from '../../core/text.ts';
+
+const text = (expected: string) => z.string({ error: expected });
+
+/** Unknown keys are tolerated, because Replicate's clients send some. */
+export const createPredictionSchema = z.object(
+  {
+    model: text("a model's name").nullish().describe("The model's name."),
+    version: text("a model's version").nullish().describe('A version, which may stand in for `model`.'),
+    input: z
+      .custom<Json>(isJsonObject, { error: 'an object' })
+      .meta({ type: 'object', description: "The input, as the model's task takes it." }),
+    webhook: text('a URL').nullish().describe('Where to post the prediction once it is final.'),
+    priority: z
+      .enum(['high', 'low'], { error: '"high" or "low"' })
+      .nullish()
+      .describe('By default, high if the caller waits.'),
+  },
+  { error: 'a JSON object' },
+);
+
+const instant = z.iso.datetime({ offset: true, local: true, error: 'a time such as 2030-01-31T12:00:00Z' });
+
+export const listPredictionsSchema = z.object({
+  created_after: instant.optional(),
+  created_before: instant.optional(),
+  cursor: text('a cursor')
+    .regex(/^\d{1,15}(\.\d{1,9})?$/, { error: 'the cursor of an earlier page' })
+    .optional(),
+});
+
+/** Each of the schema's error texts says what was expected. */
+export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const path = issue?.path ?? [];
+  const got = path.reduce<unknown>((parent, key) => (parent as Record<PropertyKey, unknown>)[key], value);
+  throw invalidInput(path.join('.') || 'body', issue?.message ?? 'another value', describe(got));
+}

@@ -1,0 +1,40 @@
+import { type Context, Hono } from 'hono';
+import { canServe, modelHealth } from '../../core/catalogue.ts';
+import { SluiceError } from '../../core/errors.ts';
+import type { Gateway } from '../gateway.ts';
+import { jsonReply } from '../reply.ts';
+
+const notReady = (why: string) => new SluiceError('not_ready', `Not ready: ${why}.`, { retryAfterMs: 1000 });
+
+/** Gateways that have been ready once. A model added later must not take them all out of service. */
+const started = new WeakSet<Gateway>();
+
+/** Throws unless a job can be stored now. */
+async function catalogueIfAccepting(c: Context, gateway: Gateway) {
+  if (gateway.isDraining()) throw notReady('this gateway is stopping');
+  return gateway.store(c).catalogue(0);
+}
+
+/** Throws unless a job can be stored, and a live worker can serve something. It names nothing, as it needs no key. */
+export async function assertReady(c: Context, gateway: Gateway): Promise<void> {
+  const { models, hosts } = await catalogueIfAccepting(c, gateway);
+  const states = models.map(({ name }) => modelHealth(hosts, name).state);
+  if (!started.has(gateway) && states.includes('loading')) throw notReady('a model is loading');
+  if (!states.some(canServe) && !hosts.some(({ upstreams }) => upstreams.length > 0)) {
+    throw notReady(
+      hosts.length === 0 ? 'no worker is running' : 'no model or upstream can serve; see /v1/status',
+    );
+  }
+  started.add(gateway);
+}
+
+export function healthRoutes(gateway: Gateway): Hono {
+  return new Hono()
+    .get('/healthz', () => jsonReply({ status: 'alive' }))
+    .get('/readyz', async (c) => {
+      // Where workers scale from zero, a gateway must take traffic for any to start.
+      const isAccepting = c.req.query('workers') === 'optional';
+      await (isAccepting ? catalogueIfAccepting(c, gateway) : assertReady(c, gateway));
+      return jsonReply({ status: isAccepting ? 'accepting' : 'ready' });
+    });
+}

@@ -1,0 +1,6 @@
+import type { Hono } from 'hono';
+import type { Gateway } from '../gateway.ts';
+import { healthRoutes } from './health.ts';
+import { statusRoutes } from './status.ts';
+
+export const operationsRoutes = (gateway: Gateway): Hono[] => [healthRoutes(gateway), statusRoutes(gateway)];

@@ -1,0 +1,60 @@
+import { Hono } from 'hono';
+import { type Catalogue, modelHealth } from '../../core/catalogue.ts';
+import { modelTarget, type Target, upstreamTarget } from '../../core/job.ts';
+import type { QueueOverview } from '../../core/job-store.ts';
+import { authenticateAdmin } from '../auth.ts';
+import type { Gateway } from '../gateway.ts';
+import { jsonReply } from '../reply.ts';
+
+function statusOf({ models, upstreams, hosts }: Catalogue, { backlogs, counters, bytes }: QueueOverview) {
+  const traffic = (target: Target) => {
+    const backlog = backlogs.find((each) => each.target === target);
+    return {
+      queued: backlog?.queued ?? 0,
+      running: backlog?.running ?? 0,
+      oldest_age: (backlog?.oldestMs ?? 0) / 1000,
+    };
+  };
+  return {
+    models: models.map(({ name, version, facts }) => {
+      const { state, error = null } = modelHealth(hosts, name);
+      return {
+        name,
+        version,
+        state,
+        error,
+        ...traffic(modelTarget(name)),
+        loads: counters[`loads|${modelTarget(name)}`] ?? 0,
+        max_batch: facts?.maxBatch ?? null,
+        unbatched_because: facts?.unbatchedBecause ?? null,
+      };
+    }),
+    slices: hosts.flatMap(({ slices }) => slices),
+    upstreams: upstreams.map((upstream) => ({ ...upstream, ...traffic(upstreamTarget(upstream.name)) })),
+    deaths: hosts
+      .flatMap(({ deaths }) => deaths)
+      .sort((a, b) => b.at - a.at)
+      .map(({ at, exitCode, peakMemoryBytes, memoryLimitBytes, ...report }) => ({
+        ...report,
+        at: new Date(at).toISOString(),
+        exit_code: exitCode,
+        peak_memory_bytes: peakMemoryBytes ?? null,
+        memory_limit_bytes: memoryLimitBytes ?? null,
+      })),
+    queue: { bytes },
+  };
+}
+
+export function statusRoutes(gateway: Gateway): Hono {
+  return new Hono()
+    .get('/v1/status', async (c) => {
+      authenticateAdmin(c, gateway);
+      const store = gateway.store(c);
+      return jsonReply(statusOf(...(await Promise.all([store.catalogue(0), store.overview()]))));
+    })
+    .post('/v1/admin/reload', async (c) => {
+      authenticateAdmin(c, gateway);
+      await gateway.store(c).requestReload();
+      return jsonReply({ status: 'reloading' }, 202);
+    });
+}
