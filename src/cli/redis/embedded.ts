@@ -3,7 +3,7 @@ import type { ChildProcess } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
-import { pathToFileURL } from 'node:url';
+
 import { spawnBound } from '../../../workers/shared/spawn.ts';
 import { backoffMs, failuresAfter } from '../../../workers/supervisor/backoff.ts';
 import type { Environment } from '../../core/config/config.ts';
@@ -115,7 +115,7 @@ export async function startEmbeddedRedis(
   const running = keepRunning();
 
   return {
-    url: `unix://${pathToFileURL(join(folder.shortPath, socketName)).pathname}`,
+    url: `unix://${join(folder.shortPath, socketName)}`,
     async stop() {
       stopping.abort();
       server.process.kill('SIGTERM');

@@ -1,12 +1,13 @@
 // Finds, reads and checks the settings of one command.
 import { existsSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname, isAbsolute, resolve } from 'node:path';
 import ipaddr from 'ipaddr.js';
 import type { Config, Environment, Role } from '../../core/config/config.ts';
 import { type Layer, textLayer, variableFor } from '../../core/config/layers.ts';
 import { parseConfig } from '../../core/config/parse.ts';
+import { nameOfSource } from '../../core/config/source-name.ts';
 import { SetupError } from '../../core/errors.ts';
-import { absolute, absoluteSource, nameOfSource, withAbsolutePaths } from './paths.ts';
+import { absolute, absoluteSource, withAbsolutePaths } from './paths.ts';
 import { readText } from './read-text.ts';
 
 /** What the command line said. */
@@ -36,6 +37,9 @@ function modelLayers(written: string[]): Layer[] {
       throw new SetupError(`${argument} is not a model. Name a settings file with --config ${argument}.`);
     }
     const source = absoluteSource('.', argument);
+    if (isAbsolute(source) && !existsSync(source)) {
+      throw new SetupError(`${source} does not exist. A MODEL is an .onnx file, a folder, or hf:owner/repo.`);
+    }
     const name = nameOfSource(source);
     const other = sources.get(name) ?? source;
     if (other !== source) {
@@ -80,4 +84,16 @@ export function loadSettings(role: Role, flags: SettingsFlags, environment: Envi
     models_dir: config.models_dir && absolute(baseOf('models_dir'), config.models_dir),
     redis: { ...config.redis, data_dir: absolute(baseOf('redis', 'data_dir'), config.redis.data_dir) },
   };
+}
+
+/** Equal for two commands that would read the same models and upstreams. */
+export function settingsOrigin({ config, models }: SettingsFlags, environment: Environment): string {
+  const { SLUICE_CONFIG, SLUICE_MODEL, SLUICE_MODELS_DIR } = environment;
+  return JSON.stringify([
+    resolve(config ?? defaultFile),
+    models,
+    SLUICE_CONFIG,
+    SLUICE_MODEL,
+    SLUICE_MODELS_DIR,
+  ]);
 }

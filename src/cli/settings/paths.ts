@@ -1,5 +1,5 @@
 import { homedir } from 'node:os';
-import { basename, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { ModelSettings } from '../../core/config/models.ts';
 
 export function absolute(base: string, path: string): string {
@@ -17,15 +17,4 @@ export function withAbsolutePaths(base: string, model: ModelSettings): ModelSett
     // A bare name is looked up on PATH.
     python: model.python.includes('/') ? absolute(base, model.python) : model.python,
   };
-}
-
-/** A source's base name in lower case, with anything that a name cannot hold turned into "-". */
-export function nameOfSource(source: string): string {
-  const path = source.startsWith('hf:') ? source.slice(3).replace(/@.*/, '') : source;
-  const name = basename(path)
-    .toLowerCase()
-    .replace(/\.(onnx|py)$/, '')
-    .replace(/[^\w.-]+/g, '-')
-    .replace(/^[^a-z0-9]+|-+$/g, '');
-  return name.slice(0, 100) || 'model';
 }

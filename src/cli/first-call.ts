@@ -1,0 +1,44 @@
+// The curl line that `serve` prints once there is a model to call.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { canServe } from '../core/catalogue.ts';
+import type { Config } from '../core/config/config.ts';
+import { type Json, stringifyJson } from '../core/json.ts';
+import type { Publication } from '../queue/host-registry.ts';
+
+/** A longer example, such as a whole image's tensor, goes in a file. */
+const inlineLengthMax = 400;
+
+const shellQuote = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
+
+function bodyArgument(example: Json, dataDir: string): string {
+  const text = stringifyJson(example);
+  if (text.length <= inlineLengthMax) return shellQuote(text);
+  const file = join(dataDir, 'example.json');
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, text);
+  return shellQuote(`@${file}`);
+}
+
+/** It is for the first model listed that has not failed. */
+export function suggestFirstCall(url: string, { keys, redis }: Config, print: (text: string) => void) {
+  let done = false;
+  return ({ host, models }: Publication): void => {
+    const stateOf = (name: string) => host.models[name]?.state ?? 'loading';
+    const model = models.find(
+      ({ name, facts }) => stateOf(name) === 'loading' || (facts && canServe(stateOf(name))),
+    );
+    if (done || !model?.facts || !canServe(stateOf(model.name))) return;
+    done = true;
+
+    const hasKeys = Object.keys(keys).length > 0;
+    const words = [
+      `curl ${url}/predictions/${model.name}`,
+      hasKeys && '-H "Authorization: Bearer $SLUICE_KEY"',
+      "-H 'Content-Type: application/json'",
+      `-d ${bodyArgument(model.facts.example, redis.data_dir)}`,
+    ];
+    const invitation = hasKeys ? "Try it, with a key's secret in SLUICE_KEY:" : 'Try it:';
+    print(`\n${invitation}\n\n  ${words.filter(Boolean).join(' ')}\n`);
+  };
+}

@@ -1,0 +1,16 @@
+import { existsSync, readdirSync, symlinkSync } from 'node:fs';
+import { delimiter, join, resolve } from 'node:path';
+import { folderWith } from '../support/processes.ts';
+
+/** A PATH on which every program can be found but `hidden`. */
+export function pathWithout(hidden) {
+  const links = folderWith();
+  const seen = new Set(hidden);
+  for (const folder of process.env.PATH.split(delimiter).filter(existsSync)) {
+    for (const name of readdirSync(folder).filter((name) => !seen.has(name))) {
+      seen.add(name);
+      symlinkSync(resolve(folder, name), join(links, name));
+    }
+  }
+  return links;
+}

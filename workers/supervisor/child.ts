@@ -1,0 +1,142 @@
+// Keeps one child process running: restarts it, explains its deaths, and ends it if it hangs.
+import type { ChildProcess } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { DeathReport } from '../../src/core/catalogue.ts';
+import type { Environment } from '../../src/core/config/config.ts';
+import { limits } from '../../src/core/limits.ts';
+import { explainDeath } from '../shared/death.ts';
+import type { Start, ToChild, ToSupervisor } from '../shared/messages.ts';
+import type { SlicePlan } from '../shared/model.ts';
+import { programPath, spawnBound } from '../shared/spawn.ts';
+import { type Watch, watchChild } from '../shared/watch-child.ts';
+import { backoffMs, failuresAfter } from './backoff.ts';
+import { pinnedTo } from './machine.ts';
+
+export interface ChildOptions {
+  program: 'consumer' | 'relay' | 'webhooks';
+  slice?: SlicePlan;
+  environment: Environment;
+  /** What each new process is told first. */
+  greeting(workerId: string): [Start, ...ToChild[]];
+  onMessage(message: ToSupervisor): void;
+  /** Called whenever a process has gone; with no report if it was asked to. */
+  onExit(workerId: string, report?: DeathReport): void;
+}
+
+/** Counted in ticks, not by the clock, so that a suspended machine does not wake and kill every child. */
+const silentTicksMax = 30;
+const crashLoopFailures = 4;
+const deviceReleaseMsMax = 3000;
+
+/** Whether anything in the group was there to be killed. */
+function killGroup({ pid }: ChildProcess): boolean {
+  try {
+    return pid !== undefined && process.kill(-pid, 'SIGKILL');
+  } catch {
+    return false;
+  }
+}
+
+export class SupervisedChild {
+  private current?: { process: ChildProcess; watch: Watch; spoke: boolean; aliveAt?: number };
+  private silentTicks = 0;
+  private failures = 0;
+  private lastDeath?: DeathReport;
+  private readonly stopping = new AbortController();
+  private readonly running: Promise<void>;
+
+  constructor(private readonly options: ChildOptions) {
+    this.running = this.keepRunning();
+  }
+
+  get pid(): number | null {
+    return this.current?.process.pid ?? null;
+  }
+
+  /** Whether it has just reached Redis. */
+  get live(): boolean {
+    return performance.now() - (this.current?.aliveAt ?? -Infinity) < limits.presenceMs;
+  }
+
+  /** The latest death, while it dies too often to serve. */
+  get crashLoop(): DeathReport | undefined {
+    return this.failures >= crashLoopFailures && !this.live ? this.lastDeath : undefined;
+  }
+
+  send(message: ToChild): void {
+    // A process that has just died is dealt with where it is awaited.
+    this.current?.process.send?.(message, () => {});
+  }
+
+  /** Call it on each tick in which the child had no excuse for silence. */
+  expectWord(): void {
+    if (++this.silentTicks < silentTicksMax) return;
+    this.current?.watch.kill({ why: 'silence', ms: silentTicksMax * limits.tickMs });
+  }
+
+  async stop(graceMs: number): Promise<void> {
+    this.stopping.abort();
+    this.send({ type: 'stop', graceMs });
+    const force = setTimeout(() => this.current?.watch.kill(), graceMs);
+    await this.running;
+    clearTimeout(force);
+  }
+
+  private async keepRunning(): Promise<void> {
+    const { signal } = this.stopping;
+    while (!signal.aborted) {
+      const startedAt = performance.now();
+      await this.runOnce();
+      this.failures = failuresAfter(this.failures, performance.now() - startedAt);
+      await delay(backoffMs(this.failures), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  private spawn(): ChildProcess {
+    const { program, slice, environment } = this.options;
+    const command = [...(slice?.pinned ? pinnedTo(slice.cores) : []), process.execPath, programPath(program)];
+    return spawnBound(command, 'KILL', {
+      env: { ...environment, ORT_DISABLE_TELEMETRY: '1' },
+      output: ['pipe', 'pipe', 'ipc'],
+      // An example input may hold 64-bit integers.
+      serialization: 'advanced',
+      // A group of its own lets us end whatever it started.
+      detached: true,
+    });
+  }
+
+  private async runOnce(): Promise<void> {
+    const { program, slice, greeting, onMessage, onExit } = this.options;
+    const workerId = randomUUID();
+    const child = this.spawn();
+    const watch = watchChild(child, { onLine: (line) => process.stderr.write(`${line}\n`) });
+    const current: NonNullable<typeof this.current> = { process: child, watch, spoke: false };
+    this.current = current;
+    this.silentTicks = 0;
+    child.on('exit', () => killGroup(child));
+    child.on('message', (message: ToSupervisor) => {
+      this.silentTicks = 0;
+      current.spoke = true;
+      if (message.type === 'alive') current.aliveAt = performance.now();
+      onMessage(message);
+    });
+    for (const message of greeting(workerId)) this.send(message);
+
+    const ending = await watch.ended;
+    this.current = undefined;
+    if (this.stopping.signal.aborted) return onExit(workerId);
+    this.lastDeath = explainDeath({
+      ...ending,
+      process: program === 'webhooks' ? 'webhook sender' : program,
+      slice: slice?.id,
+      phase: current.spoke ? 'running' : 'starting',
+      cgroupMemoryBytes: slice?.cgroupMemoryBytes,
+    });
+    onExit(workerId, this.lastDeath);
+
+    // A runtime may refuse a device that a dying engine still holds.
+    const deadline = performance.now() + (slice?.devices.length ? deviceReleaseMsMax : 0);
+    while (performance.now() < deadline && killGroup(child)) await delay(10);
+  }
+}

@@ -1,0 +1,80 @@
+// Fetches and reads each model's files, again after every reload, and tries until it succeeds.
+import { setTimeout as delay } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import type { ModelSettings } from '../../src/core/config/models.ts';
+import { messageOf } from '../../src/core/errors.ts';
+import type { AssignModels, SliceReport } from '../shared/messages.ts';
+import { backoffMs } from './backoff.ts';
+import { currentSource } from './model-list.ts';
+import { afterReport, type Offer } from './offer.ts';
+import { resolveModel } from './sources/resolve.ts';
+import type { ResolveOptions } from './sources/source.ts';
+
+/** Files do not mend in milliseconds, so retries start this far along the backoff. */
+const retryHeadStart = 3;
+
+export class Library {
+  private byName = new Map<string, Offer>();
+  private reading = new AbortController();
+
+  constructor(
+    private readonly options: Omit<ResolveOptions, 'signal'>,
+    private readonly onChange: () => void,
+  ) {}
+
+  get offers(): Offer[] {
+    return [...this.byName.values()];
+  }
+
+  get assignment(): AssignModels {
+    const broken = this.offers.flatMap(({ name, assigned, error }) =>
+      error && !assigned ? [[name, error]] : [],
+    );
+    const models = this.offers.flatMap(({ assigned }) => assigned ?? []);
+    return { type: 'models', models, broken: Object.fromEntries(broken) };
+  }
+
+  /** Each model goes on as it was until its new files have been read. */
+  offer(models: Map<string, ModelSettings>): void {
+    this.close();
+    this.reading = new AbortController();
+    this.byName = new Map([...models.keys()].map((name) => [name, this.byName.get(name) ?? { name }]));
+    for (const [name, settings] of models) void this.read(name, settings, this.reading.signal);
+    this.onChange();
+  }
+
+  hear({ models }: SliceReport): void {
+    for (const [name, standing] of Object.entries(models))
+      this.change(name, (offer) => afterReport(offer, standing));
+  }
+
+  close(): void {
+    this.reading.abort();
+  }
+
+  private change(name: string, next: (offer: Offer) => Offer): void {
+    const before = this.byName.get(name);
+    const after = before && next(before);
+    if (!after || isDeepStrictEqual(before, after)) return;
+    this.byName.set(name, after);
+    if (after.error && after.error !== before.error) {
+      const outcome = after.assigned ? `"${name}" keeps its old version` : `"${name}" cannot be served`;
+      this.options.log.error({ model: name }, `${outcome}. ${after.error}`);
+    }
+    this.onChange();
+  }
+
+  private async read(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        const source = currentSource(settings.source);
+        const assigned = await resolveModel(name, { ...settings, source }, { ...this.options, signal });
+        if (!signal.aborted) this.change(name, (offer) => ({ ...offer, assigned, error: undefined }));
+        return;
+      } catch (error) {
+        if (!signal.aborted) this.change(name, (offer) => ({ ...offer, error: messageOf(error) }));
+        await delay(backoffMs(retryHeadStart + failures), undefined, { signal }).catch(() => {});
+      }
+    }
+  }
+}

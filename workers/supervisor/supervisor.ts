@@ -1,0 +1,173 @@
+// One host's workers. It holds no job, so its own death loses nothing: the children end with it,
+// and their leases lapse.
+import { isDeepStrictEqual } from 'node:util';
+import type { DeathReport, ModelEntry } from '../../src/core/catalogue.ts';
+import type { Config, Environment } from '../../src/core/config/config.ts';
+import { messageOf } from '../../src/core/errors.ts';
+import { limits } from '../../src/core/limits.ts';
+import type { Log } from '../../src/core/log.ts';
+import { HostRegistry, type Publication } from '../../src/queue/host-registry.ts';
+import { connectRedis, type RedisLink } from '../../src/queue/link.ts';
+import type { LogSettings } from '../shared/log.ts';
+import type { ToSupervisor } from '../shared/messages.ts';
+import { Crew } from './crew.ts';
+import type { Host } from './host.ts';
+import { Library } from './library.ts';
+import { listModels } from './model-list.ts';
+import { entryOf, healthOf, type Offer } from './offer.ts';
+import { Publisher } from './publisher.ts';
+import { showDownloads } from './sources/progress.ts';
+
+export interface SupervisorOptions {
+  host: Host;
+  config: Config;
+  redisUrl: string;
+  /** Reads the settings again. */
+  reread(): Config;
+  environment: Environment;
+  logSettings: LogSettings;
+  log: Log;
+  onPublished?(publication: Publication): void;
+}
+
+const deathsKept = 20;
+const readOnlyAtStart = ['server', 'redis', 'queue', 'slices', 'keys', 'webhooks'] as const;
+/** Kept back from the children's grace, to hand back the leases of any that had to be killed. */
+const handBackMs = 500;
+
+export class Supervisor {
+  private readonly link: RedisLink;
+  private readonly registry: HostRegistry;
+  private readonly publisher: Publisher;
+  private readonly library: Library;
+  private readonly crew: Crew;
+  private readonly ticker: NodeJS.Timeout;
+  private readonly revocations = new Set<Promise<unknown>>();
+  private config: Config;
+  private deaths: DeathReport[] = [];
+  private offersModels = false;
+  private stopping = false;
+
+  constructor(private readonly options: SupervisorOptions) {
+    const { host, config, environment, log, onPublished } = options;
+    const redis = { ...config.redis, url: options.redisUrl };
+    this.config = config;
+    this.link = connectRedis(redis, log);
+    this.registry = new HostRegistry(this.link);
+
+    this.publisher = new Publisher({
+      registry: this.registry,
+      log,
+      borrows: () => this.library.offers.some(({ proven }) => !proven),
+      describe: (lasting) => this.describe(lasting),
+      onPublished,
+    });
+    this.library = new Library({ environment, log, onProgress: showDownloads(process.stderr) }, () =>
+      this.assign(),
+    );
+    this.crew = new Crew({
+      config,
+      plans: host.slices,
+      environment,
+      common: { type: 'start', redis, queue: config.queue, log: options.logSettings },
+      onMessage: (message) => this.hear(message),
+      onExit: (workerId, report) => this.afterExit(workerId, report),
+    });
+
+    this.crew.relayTo(config.upstreams);
+    this.library.offer(host.models);
+    this.registry.onReload(() => this.reload());
+    this.registry.startSweeping();
+    this.ticker = setInterval(() => {
+      this.crew.checkSilence(this.publisher.reachesRedis);
+      this.publisher.publish('always');
+    }, limits.tickMs);
+  }
+
+  /** Takes up changes to models and upstreams. Settings with a mistake in them change nothing. */
+  reload(): void {
+    const { log, reread, config: first } = this.options;
+    if (this.stopping) return;
+    try {
+      const config = reread();
+      const models = listModels(config);
+      this.config = config;
+      this.crew.relayTo(config.upstreams);
+      this.library.offer(models);
+      log.info({}, 'Reloaded the settings, and reading the models again.');
+      const unapplied = readOnlyAtStart.filter(
+        (section) => !isDeepStrictEqual(first[section], config[section]),
+      );
+      if (unapplied.length > 0) log.warn({}, `Changes to [${unapplied.join('], [')}] need a restart.`);
+    } catch (error) {
+      log.error({}, `The reload was refused, and nothing has changed. ${messageOf(error)}`);
+    }
+  }
+
+  /** Running batches finish, and every other job goes back to its lane. */
+  async stop(graceMs: number): Promise<void> {
+    this.stopping = true;
+    clearInterval(this.ticker);
+    this.library.close();
+    // If Redis is away, the status and the leases lapse by themselves.
+    const withdrawn = this.publisher.close().then(() => this.registry.withdraw(this.options.host.id));
+    await Promise.allSettled([withdrawn, this.crew.stop(Math.max(graceMs / 2, graceMs - handBackMs))]);
+    await Promise.all(this.revocations);
+    await this.registry.close();
+    await this.link.close();
+  }
+
+  private assign(): void {
+    this.offersModels ||= this.library.offers.length > 0;
+    if (this.offersModels && !this.stopping) this.crew.assign(this.library.assignment);
+    this.publisher.publish('if changed');
+  }
+
+  private hear(message: ToSupervisor): void {
+    if (message.type === 'slice') this.library.hear(message);
+    if (message.type === 'death') this.remember(message.report);
+    this.publisher.publish('if changed');
+  }
+
+  private afterExit(workerId: string, report?: DeathReport): void {
+    const revoked = this.registry.revoke(workerId).catch(() => {});
+    this.revocations.add(revoked);
+    void revoked.then(() => this.revocations.delete(revoked));
+    if (!report) return;
+    // Its last lines have just been passed on to the log.
+    const { cause, fix, stderr: _, ...facts } = report;
+    this.options.log.error(facts, `${cause} ${fix}`);
+    this.remember(report);
+    this.publisher.publish('if changed');
+  }
+
+  private remember(report: DeathReport): void {
+    this.deaths = [report, ...this.deaths].slice(0, deathsKept);
+  }
+
+  private describe(lasting: ModelEntry[]): Publication {
+    const { crew, library, options } = this;
+    const outage = crew.outage && `${crew.outage.cause} ${crew.outage.fix}`;
+    const healthOfOffer = (offer: Offer) => healthOf(offer, crew.standingsOf(offer.name), outage);
+    const lastingByName = new Map(lasting.map((entry) => [entry.name, entry]));
+    return {
+      publisher: options.host.publisher,
+      host: {
+        id: options.host.id,
+        slices: crew.sliceStatuses,
+        models: Object.fromEntries(library.offers.map((offer) => [offer.name, healthOfOffer(offer)])),
+        upstreams: crew.liveUpstreams,
+        signsFor: crew.signsFor,
+        deaths: this.deaths,
+      },
+      models: library.offers.map((offer) =>
+        entryOf(offer, healthOfOffer(offer).state, lastingByName.get(offer.name)),
+      ),
+      upstreams: Object.entries(this.config.upstreams).map(([name, { limits, concurrency }]) => ({
+        name,
+        limits,
+        concurrency,
+      })),
+    };
+  }
+}
