@@ -5,6 +5,9 @@ import { clip } from '../../../src/core/text.ts';
 import type { Pixels } from './resample.ts';
 import { badImage } from './source.ts';
 
+/** JPEG's own bound. Each row has a cost, so a small file of a million rows would take seconds. */
+const SIDE_MAX = 65_535;
+
 /** How each format starts. Checked here, so that libvips's other readers, SVG among them, see no caller's file. */
 const signatures = {
   JPEG: /^\xff\xd8\xff/,
@@ -47,6 +50,9 @@ async function decode(file: Uint8Array, maxPixels: number): Promise<Pixels> {
     throw badImage(
       `${width} × ${height} is more than the model's max_pixels of ${maxPixels}. Scale it down.`,
     );
+  }
+  if (Math.max(width, height) > SIDE_MAX) {
+    throw badImage(`${width} × ${height} has a side of more than ${SIDE_MAX} pixels. Scale it down.`);
   }
   // Models are trained on stored values, with no regard for colour profiles. Inks mean nothing without one.
   const options = { limitInputPixels: maxPixels, failOn: 'error', ignoreIcc: space !== 'cmyk' } as const;
