@@ -8,7 +8,7 @@ const layers = {
   'src/gateway': { ours: ['src/core'], refused: /^(node:|ioredis|bullmq)/ },
   'src/entry': { ours: ['src/core', 'src/queue', 'src/gateway'], refused: /^(ioredis|bullmq)/ },
   'src/cli': { ours: ['src', 'package.json', 'workers/supervisor', 'workers/shared'], refused: /^bullmq/ },
-  workers: { ours: ['src/core', 'src/queue'], refused: /^(ioredis|bullmq)/ },
+  workers: { ours: ['src/core', 'src/queue', 'types'], refused: /^(ioredis|bullmq)/ },
 };
 const entryPoint = /(^src\/entry\/|\/main\.ts$)/;
 

@@ -100,15 +100,15 @@ function mayEvict(resident: Candidate, newcomer: Candidate): boolean {
   return newcomer.demand?.holders === 0 && resident.residentMs >= STAY_PER_LOAD * resident.loadMs;
 }
 
-/** What must go for `newcomer` to fit; undefined if it cannot fit yet. An empty slice takes any one model. */
+/** What must go for `newcomer` to fit; undefined if it cannot fit yet. A slice with nothing to evict takes any one model. */
 export function evictionsFor<C extends Candidate>(newcomer: C, candidates: C[], room: Room): C[] | undefined {
   let staying = candidates.filter(({ state }) => state === 'resident' || state === 'loading');
   const leastNeededFirst = staying
     .filter((resident) => mayEvict(resident, newcomer))
     .sort((a, b) => readyOf(a) - readyOf(b) || b.unusedMs - a.unusedMs);
   const fits = () =>
-    staying.length === 0 ||
-    (staying.length < room.maxModels &&
+    staying.length < room.maxModels &&
+    (staying.every(({ keepResident }) => keepResident) ||
       staying.reduce((sum, { bytes }) => sum + bytes, newcomer.bytes) <= room.memoryBytes);
 
   const evicted: C[] = [];

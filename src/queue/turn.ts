@@ -24,6 +24,7 @@ export interface Exchange {
   outcomes: Outcome[];
   /** The time that those outcomes took, for the estimate of waits. */
   busyMs: number;
+  /** Rows; the last job claimed may pass it. */
   want: number;
   /** Set while the worker has jobs in hand, so that idle workers are served first. */
   busy: boolean;
@@ -31,8 +32,9 @@ export interface Exchange {
 
 export interface Claim {
   jobs: ClaimedJob[];
-  /** Ready jobs remain. Otherwise a worker that got fewer than it wanted is woken when there are more. */
-  more: boolean;
+  /** There is nothing more for this worker now, and it will be woken when there is. */
+  parked: boolean;
+  /** When the next scheduled job starts; no wake-up comes for that. */
   nextStartMs?: number;
 }
 
@@ -54,7 +56,7 @@ interface ExchangeRequest extends Omit<Exchange, 'outcomes'> {
 }
 type ExchangeResult =
   | { lost: true }
-  | { claimed: LuaList<{ job: JobRecord; payload: number }>; more: boolean; nextStartMs?: number };
+  | { claimed: LuaList<{ job: JobRecord; payload: number }>; parked: boolean; nextStartMs?: number };
 
 const exchange = new Script<ExchangeRequest, ExchangeResult>(exchangeSource);
 const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
@@ -144,7 +146,7 @@ export class Turn {
         note: job.note,
       }),
     );
-    return { jobs, more: result.more, nextStartMs: result.nextStartMs };
+    return { jobs, parked: result.parked, nextStartMs: result.nextStartMs };
   }
 
   async #renew(): Promise<void> {

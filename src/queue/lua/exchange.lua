@@ -1,6 +1,6 @@
 -- A turn's one round trip: settles finished jobs, then claims more or ends the turn.
 -- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, leave? }, then the outputs.
--- Result: { lost } if the lease is gone, and nothing changed. Otherwise { claimed: [{ job, payload }], nextStartMs? }.
+-- Result: { lost } if the lease is gone, and nothing changed. Otherwise { claimed: [{ job, payload }], parked, nextStartMs? }.
 
 local target, token = request.target, request.token
 -- The pace forgets with about this many milliseconds of work.
@@ -69,7 +69,7 @@ local function fairShare(backlog)
   return request.busy and 0 or math.ceil(backlog.ready / (idle + 1))
 end
 
-local claimed, claimedBytes = {}, 0
+local claimed, claimedRows, claimedBytes = {}, 0, 0
 
 local function claimFrom(lane)
   local key = laneKey(target, lane.name)
@@ -79,7 +79,7 @@ local function claimFrom(lane)
     or redis.call('ZRANGE', key, 0, lane.picks - 1)
   local taken, held = {}, {}
   for _, id in ipairs(ids) do
-    if claimedBytes >= request.wantBytes then break end
+    if claimedRows >= request.want or claimedBytes >= request.wantBytes then break end
     taken[#taken + 1] = id
     local job = loadJob(id)
     local payload = job and redis.call('GET', inputKey(id))
@@ -90,7 +90,7 @@ local function claimFrom(lane)
       saveJob(job)
       held[#held + 1] = id
       claimed[#claimed + 1] = { job = job, payload = attach(payload) }
-      claimedBytes = claimedBytes + #payload
+      claimedRows, claimedBytes = claimedRows + job.rows, claimedBytes + #payload
     elseif job then
       fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')
     end
@@ -127,8 +127,9 @@ if total > 0 then
   end
 end
 if left > 0 then summon(target) end
-if #claimed < request.want and (left == 0 or total == 0) then
+local parked = claimedRows < request.want and (left == 0 or total == 0)
+if parked then
   local idle = not request.busy and #claimed == 0
   redis.call('ZADD', parkedKey(target), idle and -nowUs or nowUs, token)
 end
-return respond({ claimed = claimed, more = left > 0 and total > 0, nextStartMs = backlog.nextStartMs })
+return respond({ claimed = claimed, parked = parked, nextStartMs = backlog.nextStartMs })

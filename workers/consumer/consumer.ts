@@ -1,0 +1,277 @@
+// A slice's one loop: survey the queue, then load, evict or take a turn as placement decides.
+import { messageOf } from '../../src/core/errors.ts';
+import { modelTarget, type Target } from '../../src/core/job.ts';
+import { limits } from '../../src/core/limits.ts';
+import {
+  type Candidate,
+  type Demand,
+  evictionsFor,
+  nextToLoad,
+  nextToServe,
+  type Room,
+} from '../../src/core/placement.ts';
+import type { RedisLink } from '../../src/queue/link.ts';
+import type { ClaimedJob, Outcome, Turn } from '../../src/queue/turn.ts';
+import { type Standing, TurnDesk } from '../../src/queue/turn-desk.ts';
+import { Bell } from '../shared/bell.ts';
+import type { AssignModels } from '../shared/messages.ts';
+import { Drain, refuseAll } from './drain.ts';
+import { HostedModel } from './hosted-model.ts';
+import type { Reporter } from './reporter.ts';
+import type { Runner, SliceContext } from './runner.ts';
+
+type Choice = Candidate & { model: HostedModel };
+
+/** How often a slice looks again while other models have jobs waiting. */
+const RIVALS_MS = 50;
+/** The first slice loads all that fit, so that each is checked at start. The others leave some room. */
+const PRELOADS = { atOnce: 4, inLaterSlices: 4 };
+
+const standingByState: Record<Candidate['state'], Standing> = {
+  resident: 'resident',
+  loading: 'resident',
+  absent: 'able',
+  unable: 'unable',
+};
+
+export class Consumer {
+  readonly #models = new Map<string, HostedModel>();
+  readonly #retired = new Set<HostedModel>();
+  readonly #bell = new Bell();
+  readonly #desk: TurnDesk;
+  readonly #room: Room;
+  readonly #loop: Promise<void>;
+  #serving: { model: HostedModel; drain: Drain } | undefined;
+  #retirements: Promise<unknown> = Promise.resolve();
+  #hasRivals = false;
+  #stopping = false;
+
+  constructor(
+    link: RedisLink,
+    workerId: string,
+    readonly context: SliceContext,
+    readonly reporter: Reporter,
+  ) {
+    const { exclusive, maxModels, memoryBytes } = context.slice;
+    this.#room = { maxModels: exclusive ? 1 : (maxModels ?? Infinity), memoryBytes };
+    this.#desk = new TurnDesk(link, workerId, (target) => this.#hearOffer(target));
+    reporter.watch(this.#models);
+    this.#loop = this.#run();
+  }
+
+  assign({ models, broken }: AssignModels): void {
+    const names = new Set([...models.map(({ name }) => name), ...Object.keys(broken)]);
+    for (const [name, model] of this.#models) {
+      if (!names.has(name) && this.#models.delete(name)) this.#retired.add(model);
+    }
+    const isFull = models.filter(({ settings }) => settings.resident).length >= this.#room.maxModels;
+    for (const model of models) {
+      if (model.settings.resident || !isFull) this.#hosted(model.name).assign(model);
+      else this.#hosted(model.name).markBroken('Resident models fill every slice. Raise slices.max_models.');
+    }
+    for (const [name, reason] of Object.entries(broken)) this.#hosted(name).markBroken(reason);
+    // Loading needs no Redis, so it need not wait for a survey.
+    this.#tendEngines(this.#choices([]));
+    this.#changed();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    this.#serving?.drain.close();
+    this.#bell.ring();
+    await this.#loop;
+    this.#serving?.drain.close();
+    await this.#serving?.drain.done;
+    await Promise.all([...this.#models.values(), ...this.#retired].map((model) => model.unload()));
+  }
+
+  readonly #changed = (): void => {
+    this.reporter.report();
+    this.#bell.ring();
+  };
+
+  #hosted(name: string): HostedModel {
+    let model = this.#models.get(name);
+    if (!model) {
+      const { onLoad, onDeath } = this.reporter;
+      model = new HostedModel(name, this.context, { onChange: this.#changed, onLoad, onDeath });
+      model.wish = 'ifRoom';
+      this.#models.set(name, model);
+    }
+    return model;
+  }
+
+  #hearOffer(target: Target | undefined): void {
+    const drain = this.#serving?.drain;
+    const isKnown = this.#hasRivals && drain && !drain.isIdle;
+    if (!isKnown && (!drain || target !== drain.turn.target)) this.#bell.ring();
+  }
+
+  async #run(): Promise<void> {
+    while (!this.#stopping) {
+      let sleepMs: number = limits.tickMs;
+      try {
+        sleepMs = await this.#step();
+      } catch (error) {
+        this.context.log.debug({ cause: messageOf(error) }, 'Could not survey the queue');
+        sleepMs = 2 * RIVALS_MS;
+      }
+      await this.#bell.sleep(sleepMs);
+    }
+  }
+
+  /** Resolves with how long it may sleep. */
+  async #step(): Promise<number> {
+    const standings = this.#choices([]).map(({ model, state }) => [
+      modelTarget(model.name),
+      standingByState[state],
+    ]);
+    const demands = await this.#desk.survey(Object.fromEntries(standings));
+    this.reporter.alive();
+    if (this.#stopping) return 0;
+
+    this.#tendEngines(this.#choices(demands));
+    await this.#loadOnDemand(this.#choices(demands));
+    await this.#takeNextTurn(this.#choices(demands));
+
+    const rivals = demands.filter(({ target }) => target !== this.#serving?.drain.turn.target);
+    this.#hasRivals = rivals.some(({ ready }) => ready > 0);
+    return Math.min(
+      this.#hasRivals ? RIVALS_MS : limits.tickMs,
+      ...rivals.map(({ nextStartMs }) => nextStartMs ?? Infinity),
+    );
+  }
+
+  #choices(demands: Demand[]): Choice[] {
+    const now = performance.now();
+    return [...this.#models.values()].map((model) => {
+      const drain = this.#serving?.model === model ? this.#serving.drain : undefined;
+      return {
+        model,
+        ...model.candidate(now),
+        serving: drain && { forMs: now - drain.startedAt, idle: drain.isIdle },
+        demand: demands.find(({ target }) => target === modelTarget(model.name)),
+      };
+    });
+  }
+
+  /** False if one of them is being served, in which case its turn is now ending. */
+  #areFree(models: HostedModel[]): boolean {
+    if (!this.#serving || !models.includes(this.#serving.model)) return true;
+    this.#serving.drain.close();
+    return false;
+  }
+
+  #makeRoom(evict: Choice[]): Promise<unknown> {
+    const gone = evict.map(({ model }) => model.unload());
+    this.reporter.report();
+    return Promise.all([...gone, this.#retirements]);
+  }
+
+  /** Whatever the engines need regardless of jobs: retiring, replacing and preloading. */
+  #tendEngines(choices: Choice[]): void {
+    for (const model of this.#retired) {
+      if (!this.#areFree([model])) return;
+      this.#retired.delete(model);
+      this.#retirements = Promise.all([this.#retirements, model.unload()]).then(() => {});
+    }
+    if (this.#serving && this.#serving.drain.runner !== this.#serving.model.runner)
+      this.#serving.drain.close();
+    for (const { model } of choices) {
+      model.upgrade();
+      if (!model.isStale || !this.#areFree([model])) continue;
+      model.replace();
+      this.#changed();
+    }
+    for (const choice of choices.toSorted((a, b) => Number(b.keepResident) - Number(a.keepResident))) {
+      if (choice.model.wish) this.#grantWish(choice, choices);
+    }
+  }
+
+  #grantWish(choice: Choice, choices: Choice[]): void {
+    const { model } = choice;
+    if (model.runner || model.isLoading) {
+      if (model.runner) model.wish = undefined;
+      return;
+    }
+    const others = choices.filter((other) => other !== choice);
+    const inState = (...states: Candidate['state'][]) =>
+      others.filter(({ state }) => states.includes(state)).length;
+    const evict = evictionsFor(choice, others, this.#room);
+    if (model.wish === 'ifRoom') {
+      const hasEnough =
+        this.context.slice.index > 0 && inState('resident', 'loading') >= PRELOADS.inLaterSlices;
+      if (hasEnough || evict?.length !== 0) model.wish = undefined;
+      if (!model.wish || inState('loading') >= PRELOADS.atOnce) return;
+    }
+    if (!evict || !this.#areFree(evict.map((each) => each.model))) return;
+    model.load(this.#makeRoom(evict));
+    choice.state = 'loading';
+    for (const each of evict) each.state = 'absent';
+  }
+
+  async #loadOnDemand(choices: Choice[]): Promise<void> {
+    const next = nextToLoad(choices, this.#room);
+    if (!next || !this.#areFree(next.evict.map(({ model }) => model))) return;
+    const { model } = next.load;
+    const turn = await this.#desk.take(modelTarget(model.name));
+    // Joining shows the other slices that this model has a holder.
+    if (!(await turn?.exchange({ outcomes: [], busyMs: 0, want: 0, busy: true })) || !turn) return;
+    // The models may have been assigned again meanwhile.
+    const choicesNow = this.#choices(choices.flatMap(({ demand }) => demand ?? []));
+    const load = choicesNow.find((choice) => choice.model === model && choice.state === 'absent');
+    const evict = load && evictionsFor(load, choicesNow, this.#room);
+    if (!evict || !this.#areFree(evict.map((each) => each.model))) return turn.leave();
+    model.reservedTurn = turn;
+    model.load(this.#makeRoom(evict));
+  }
+
+  async #takeNextTurn(choices: Choice[]): Promise<void> {
+    const next = choices.find(({ model }) => model.runner && model.reservedTurn) ?? nextToServe(choices);
+    if (!next) return;
+    const { model } = next;
+    if (this.#serving && next.state !== 'unable') return this.#serving.drain.close();
+    const turn = model.reservedTurn ?? (await this.#desk.take(modelTarget(model.name)));
+    model.reservedTurn = undefined;
+    if (!turn) return;
+    if (next.state === 'unable') await refuseAll(turn, model.reason);
+    else if (model.runner && !this.#stopping) this.#serve(model, model.runner, turn);
+    else await turn.leave();
+  }
+
+  #serve(model: HostedModel, runner: Runner, turn: Turn): void {
+    const drain = new Drain(
+      turn,
+      runner,
+      {
+        screen: (job) => screenVersion(job, runner.model.version, model.desiredVersion),
+        onIdle: () => this.#hasRivals && this.#bell.ring(),
+        onCrash: (culprit) => model.noteCulprit(culprit),
+        onBatch: (batch) => {
+          model.usedAt = performance.now();
+          if (batch.rows > 0) model.noteGoodBatch();
+          this.reporter.onBatch(model.name, batch);
+          if (runner.isBloated()) drain.close();
+        },
+      },
+      this.context.log,
+    );
+    this.#serving = { model, drain };
+    drain.done.then(() => {
+      this.#serving = undefined;
+      this.#bell.ring();
+    });
+  }
+}
+
+/** A job that names a version is answered by that version or not at all. */
+function screenVersion(
+  { id, spec }: ClaimedJob,
+  running: string,
+  coming: string | undefined,
+): Outcome | undefined {
+  if (!spec.pinned || spec.version === running) return undefined;
+  if (spec.version === coming) return { id, state: 'queued', delayMs: 2 * RIVALS_MS };
+  const error = `Version ${spec.version} was replaced before this job ran. Send it again, by the model's name.`;
+  return { id, state: 'failed', report: { code: 'model_not_found', error } };
+}

@@ -1,0 +1,250 @@
+// One model's life in one slice: loading, new versions, deaths and quarantine.
+import { backoffMs } from '../../src/core/backoff.ts';
+import type { DeathReport, ModelFacts } from '../../src/core/catalogue.ts';
+import { messageOf } from '../../src/core/errors.ts';
+import { stringifyJson } from '../../src/core/json.ts';
+import type { Candidate } from '../../src/core/placement.ts';
+import type { Turn } from '../../src/queue/turn.ts';
+import { EngineDied } from '../engine/engine.ts';
+import type { ModelStanding } from '../shared/messages.ts';
+import type { ResolvedModel } from '../shared/model.ts';
+import { Runner, type SliceContext } from './runner.ts';
+import type { Batching } from './trial.ts';
+
+export interface ModelEvents {
+  onChange(): void;
+  onLoad(name: string): void;
+  onDeath(report: DeathReport): void;
+}
+
+/** A kill during a load may be chance; this many is not. */
+const LOAD_TRIES = 3;
+/** Deaths with different causes and no good batch between them. One bad input counts once. */
+const DEATHS_BEFORE_QUARANTINE = 5;
+const QUARANTINE_MS = { first: 5000, max: 300_000 };
+/** Guesses for a model that has never been loaded. */
+const UNMEASURED = { loadMs: 1000, engineBytes: 100e6, bytesPerFileByte: 1.5 };
+
+const isSame = (a: ResolvedModel | undefined, b: ResolvedModel | undefined) =>
+  stringifyJson(a) === stringifyJson(b);
+
+export class HostedModel {
+  runner: Runner | undefined;
+  /** Load it without waiting for jobs: `ifRoom` at start, `soon` after a death or a quarantine. */
+  wish: 'ifRoom' | 'soon' | undefined;
+  /** Taken before a load, so that no other slice reacts to the same backlog. */
+  reservedTurn: Turn | undefined;
+  usedAt = 0;
+  /** A new version that passed its trial, waiting for the old one's last batch. */
+  #successor: Runner | undefined;
+  #desired: ResolvedModel | undefined;
+  /** The last version that loaded, which a bad new one falls back to. */
+  #proven: { model: ResolvedModel; batching: Batching; facts: ModelFacts; bytes: number } | undefined;
+  #loading: AbortController | undefined;
+  #loadedAt = 0;
+  #failure: { reason: string; retryAt: number } | undefined;
+  #failures = 0;
+  #rejection: { model: ResolvedModel; reason: string } | undefined;
+  readonly #blamed = new Set<unknown>();
+  #culprit: string | undefined;
+  #stopping: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    readonly name: string,
+    readonly context: SliceContext,
+    readonly events: ModelEvents,
+  ) {}
+
+  get desiredVersion(): string | undefined {
+    return this.#wanted?.version;
+  }
+
+  get reason(): string {
+    return this.#failure?.reason ?? 'The model has not been loaded.';
+  }
+
+  get isLoading(): boolean {
+    return this.#loading !== undefined;
+  }
+
+  /** Its engine should stop after the running batch: for a new version, or for its memory. */
+  get isStale(): boolean {
+    if (!this.runner) return false;
+    return (
+      this.#successor !== undefined ||
+      this.runner.isBloated() ||
+      (this.context.slice.exclusive && this.#isOutdated)
+    );
+  }
+
+  get standing(): ModelStanding {
+    const known = {
+      version: this.#proven?.model.version ?? null,
+      facts: this.runner?.facts ?? this.#proven?.facts,
+    };
+    if (this.#failure) return { state: 'failed', error: this.#failure.reason, ...known };
+    const isComing = (this.isLoading || this.wish) && !this.#proven;
+    return {
+      state: this.runner ? 'ready' : isComing ? 'loading' : 'idle',
+      error: this.#rejection?.reason,
+      ...known,
+    };
+  }
+
+  get #wanted(): ResolvedModel | undefined {
+    return this.#rejection ? this.#proven?.model : this.#desired;
+  }
+
+  get #isOutdated(): boolean {
+    return this.runner !== undefined && this.runner.model !== this.#wanted && this.#wanted !== undefined;
+  }
+
+  candidate(now: number): Omit<Candidate, 'serving' | 'demand'> {
+    if (this.#failure && this.#desired && !this.isLoading && now >= this.#failure.retryAt) this.wish = 'soon';
+    const guessedBytes =
+      UNMEASURED.engineBytes + UNMEASURED.bytesPerFileByte * (this.#desired?.fileBytes ?? 0);
+    return {
+      state: this.runner ? 'resident' : this.isLoading ? 'loading' : this.#failure ? 'unable' : 'absent',
+      keepResident: this.#desired?.settings.resident ?? false,
+      bytes: this.#proven?.bytes || guessedBytes,
+      loadMs: this.#proven?.facts.loadMs ?? UNMEASURED.loadMs,
+      residentMs: now - this.#loadedAt,
+      unusedMs: now - this.usedAt,
+    };
+  }
+
+  assign(model: ResolvedModel): void {
+    if (isSame(model, this.#desired)) return;
+    this.#desired = isSame(model, this.#proven?.model) ? this.#proven?.model : model;
+    this.#rejection = undefined;
+    if (this.#failure || model.settings.resident) this.wish = 'soon';
+    this.#failure = undefined;
+    this.#failures = 0;
+  }
+
+  /** Its files could not be had. A version that has already loaded goes on serving. */
+  markBroken(reason: string): void {
+    if (this.#proven) return;
+    this.#desired = this.wish = undefined;
+    this.#failure = { reason, retryAt: Infinity };
+  }
+
+  /** Loads a new version beside the one serving, if there is one to load. */
+  upgrade(): void {
+    if (this.#isOutdated && !this.isLoading && !this.#successor && !this.context.slice.exclusive) this.load();
+  }
+
+  /** `room` resolves when the engines that make way have gone. */
+  async load(room?: Promise<unknown>): Promise<void> {
+    const loading = new AbortController();
+    this.#loading = loading;
+    this.wish = undefined;
+    await Promise.all([room, this.#stopping]);
+    const model = this.#wanted;
+    for (let tries = 1; model && !loading.signal.aborted; tries++) {
+      try {
+        const known = this.#proven?.model === model ? this.#proven.batching : undefined;
+        const runner = await Runner.load(model, this.context, loading.signal, known);
+        if (loading.signal.aborted) await runner.stop();
+        else if (this.runner) this.#successor = runner;
+        else this.#install(runner);
+        this.events.onLoad(this.name);
+        break;
+      } catch (error) {
+        if (loading.signal.aborted) break;
+        if (error instanceof EngineDied) this.events.onDeath(error.report);
+        if (error instanceof EngineDied && !error.certain && tries < LOAD_TRIES) continue;
+        this.#loadFailed(model, messageOf(error));
+        break;
+      }
+    }
+    if (this.#loading === loading) this.#loading = undefined;
+    if (!this.runner) this.#releaseTurn();
+    this.events.onChange();
+  }
+
+  /** Only while no batch of its own is running. */
+  replace(): void {
+    const successor = this.#successor;
+    this.#successor = undefined;
+    if (this.runner?.isBloated())
+      this.context.log.info({ model: this.name }, 'Restarting an engine whose memory has crept');
+    this.#stopRunner();
+    if (successor) this.#install(successor);
+    else this.wish = 'soon';
+  }
+
+  /** Only while no batch of its own is running. Resolves once its engines have gone. */
+  unload(): Promise<unknown> {
+    this.#loading?.abort();
+    this.#stopping = Promise.all([this.#stopping, this.#successor?.stop()]);
+    this.#loading = this.#successor = this.wish = undefined;
+    this.#releaseTurn();
+    this.#stopRunner();
+    return this.#stopping;
+  }
+
+  noteGoodBatch(): void {
+    this.#blamed.clear();
+    this.#failures = 0;
+  }
+
+  noteCulprit(jobId: string | undefined): void {
+    this.#culprit = jobId;
+  }
+
+  #releaseTurn(): void {
+    this.reservedTurn?.leave();
+    this.reservedTurn = undefined;
+  }
+
+  #stopRunner(): void {
+    const { runner } = this;
+    this.runner = undefined;
+    if (runner && this.#proven?.model === runner.model) this.#proven.batching = runner.batching;
+    this.#stopping = Promise.all([this.#stopping, runner?.stop()]).then(() => {});
+  }
+
+  #install(runner: Runner): void {
+    const { model, batching, facts, engine } = runner;
+    if (facts.unbatchedBecause && this.#proven?.model !== model) {
+      this.context.log.info({ model: this.name }, `Running unbatched: ${facts.unbatchedBecause}`);
+    }
+    this.runner = runner;
+    this.#proven = { model, batching, facts, bytes: engine.memoryBytes() };
+    this.#failure = undefined;
+    this.#loadedAt = this.usedAt = performance.now();
+    // After the pipeline has heard, and has named the job that was running.
+    engine.exited.then((report) => report && setImmediate(() => this.#died(runner, report)));
+  }
+
+  #died(runner: Runner, report: DeathReport): void {
+    this.events.onDeath(report);
+    this.#blamed.add(this.#culprit ?? report);
+    this.#culprit = undefined;
+    if (this.runner === runner) this.replace();
+    if (!this.runner && this.#blamed.size >= DEATHS_BEFORE_QUARANTINE) {
+      this.#quarantine(`It keeps crashing, and is quarantined. ${report.cause} ${report.fix}`);
+    }
+    this.events.onChange();
+  }
+
+  #loadFailed(model: ResolvedModel, reason: string): void {
+    if (model !== this.#wanted) {
+      this.wish = 'soon';
+    } else if (this.#proven && this.#proven.model !== model) {
+      this.#rejection = { model, reason: `Version ${model.version} was turned down: ${reason}` };
+      this.context.log.error({ model: this.name }, this.#rejection.reason);
+      if (!this.runner) this.wish = 'soon';
+    } else {
+      this.#quarantine(reason);
+    }
+  }
+
+  #quarantine(reason: string): void {
+    const pauseMs = backoffMs(++this.#failures, QUARANTINE_MS.first, QUARANTINE_MS.max);
+    this.#failure = { reason, retryAt: performance.now() + pauseMs };
+    this.wish = undefined;
+    this.context.log.error({ model: this.name, retryInMs: pauseMs }, `The model cannot serve: ${reason}`);
+  }
+}

@@ -1,0 +1,21 @@
+import { Counters } from '../../src/queue/counters.ts';
+import { connectRedis } from '../../src/queue/link.ts';
+import { runAsChild, tellSupervisor } from '../shared/child.ts';
+import type { ConsumerStart } from '../shared/messages.ts';
+import { Consumer } from './consumer.ts';
+import { Reporter } from './reporter.ts';
+
+runAsChild<ConsumerStart>('consumer', ({ redis, workerId, slice, allow }, log) => {
+  const link = connectRedis(redis, log);
+  const counters = new Counters(link);
+  const context = { slice, allow, log, environment: process.env };
+  const consumer = new Consumer(link, workerId, context, new Reporter(tellSupervisor, counters));
+  return {
+    assign: (message) => consumer.assign(message),
+    async stop() {
+      await consumer.stop();
+      await counters.flush();
+      await link.close();
+    },
+  };
+});

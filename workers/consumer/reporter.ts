@@ -1,0 +1,53 @@
+import type { DeathReport } from '../../src/core/catalogue.ts';
+import { modelTarget } from '../../src/core/job.ts';
+import { limits } from '../../src/core/limits.ts';
+import type { Counters } from '../../src/queue/counters.ts';
+import type { ToSupervisor } from '../shared/messages.ts';
+import type { HostedModel } from './hosted-model.ts';
+
+/** What a consumer tells its supervisor, and what it adds to the shared counters. */
+export class Reporter {
+  #models: ReadonlyMap<string, HostedModel> = new Map();
+  #aliveAt = Number.NEGATIVE_INFINITY;
+  #runMs = 0;
+  #busy = 0;
+
+  constructor(
+    readonly tell: (message: ToSupervisor) => void,
+    readonly counters: Counters,
+  ) {
+    setInterval(() => {
+      this.#busy = Math.min(1, this.#runMs / limits.tickMs);
+      // A batch longer than a tick counts towards the ticks that follow it.
+      this.#runMs = Math.min(5 * limits.tickMs, Math.max(0, this.#runMs - limits.tickMs));
+      this.report();
+    }, limits.tickMs);
+  }
+
+  watch(models: ReadonlyMap<string, HostedModel>): void {
+    this.#models = models;
+  }
+
+  report(): void {
+    const models = Object.fromEntries([...this.#models].map(([name, model]) => [name, model.standing]));
+    this.tell({ type: 'slice', models, busy: this.#busy });
+  }
+
+  alive(): void {
+    if (performance.now() - this.#aliveAt < limits.tickMs / 2) return;
+    this.#aliveAt = performance.now();
+    this.tell({ type: 'alive' });
+  }
+
+  readonly onLoad = (name: string): void => this.counters.add(`loads|${modelTarget(name)}`, 1);
+
+  readonly onDeath = (report: DeathReport): void => this.tell({ type: 'death', report });
+
+  onBatch(name: string, { rows, ms }: { rows: number; ms: number }): void {
+    this.#runMs += ms;
+    if (rows === 0) return;
+    this.counters.add(`batches|${modelTarget(name)}`, 1);
+    this.counters.add(`rows|${modelTarget(name)}`, rows);
+    this.counters.add(`run_ms|${modelTarget(name)}`, ms);
+  }
+}

@@ -1,0 +1,21 @@
+import type { Task, TaskContext } from './task.ts';
+
+/** Imports only the task in use, so that no slice pays for a tokenizer or an image library it does not need. */
+export async function loadTask(context: TaskContext): Promise<Task> {
+  const { model, engine } = context;
+  if (model.settings.handler) return (await import('./handler/task.ts')).handlerTask(context);
+  if (engine.takesJson) return (await import('./python-json.ts')).pythonJsonTask(context);
+  switch (model.task) {
+    case 'embedding':
+      return (await import('./text/embedding.ts')).embeddingTask(context);
+    case 'rerank':
+      return (await import('./text/rerank.ts')).rerankTask(context);
+    case 'text-classification':
+      return (await import('./text/classification.ts')).textClassificationTask(context);
+    case 'image-classification':
+      return (await import('./image/classification.ts')).imageClassificationTask(context);
+    case 'tensor':
+    case 'custom':
+      return (await import('./tensor.ts')).tensorTask(context);
+  }
+}
