@@ -53,20 +53,25 @@ test('a run that throws names its cause, and the engine carries on until it is s
 
 test("an engine has its slice's threads and devices, none of our secrets, and rests when idle", async () => {
   const environment = { REDIS_URL: 'redis://:hush@db', SLUICE_CONFIG: 'hush', ORT_DISABLE_TELEMETRY: '0' };
-  const [one, four] = await Promise.all([
+  const [one, two] = await Promise.all([
     engineOf(slow(4)),
-    engineOf(slow(4), { slice: { threads: 4, devices: ['2', '3'], deviceEnv: 'CARDS' }, environment }),
+    engineOf(slow(4), { slice: { threads: 2, devices: ['2', '3'], deviceEnv: 'CARDS' }, environment }),
   ]);
   const threadsOf = ({ pid }) => readdirSync(`/proc/${pid}/task`).length;
-  expect(threadsOf(four) - threadsOf(one)).toBe(3);
-  const variables = readFileSync(`/proc/${four.pid}/environ`, 'utf8');
+  expect(threadsOf(two) - threadsOf(one)).toBe(1);
+  const variables = readFileSync(`/proc/${two.pid}/environ`, 'utf8');
   expect(variables.split('\0')).toEqual(expect.arrayContaining(['CARDS=2,3', 'ORT_DISABLE_TELEMETRY=1']));
   expect(variables).not.toContain('hush');
 
-  await four.run({ x: floats([2, 1], [1, 2]) });
-  const before = cpuMsOf(four.pid);
-  await delay(300);
-  expect(cpuMsOf(four.pid) - before).toBeLessThanOrEqual(20);
+  // Left to itself, the runtime spins for about 40 ms after each run.
+  let idleMs = 0;
+  for (let round = 0; round < 10; round++) {
+    await two.run({ x: floats([2, 1], [1, 2]) });
+    const before = cpuMsOf(two.pid);
+    await delay(50);
+    idleMs += cpuMsOf(two.pid) - before;
+  }
+  expect(idleMs).toBeLessThan(80);
 });
 
 test("scikit-learn's ZipMap output is left out, with the option that brings it back", async () => {
