@@ -19,6 +19,8 @@ export interface Download {
 
 export const partialOf = (blob: string): string => `${blob}.partial`;
 
+const isMissing = (error: unknown) => error instanceof Error && 'code' in error && error.code === 'ENOENT';
+
 async function receive({ file, request, onBytes }: Download, partial: string): Promise<void> {
   const handle = await open(partial, constants.O_WRONLY | constants.O_CREAT);
   try {
@@ -60,8 +62,8 @@ export async function download(job: Download): Promise<void> {
     await receive(job, partial);
     if (!isDone()) await publish(blob, (draft) => verify(job, partial, draft));
   } catch (error) {
-    // Another process finished first, and took the partial file away.
-    if (!isDone()) throw error;
+    // Another process takes the partial file away when it finishes, or finds it wrong.
+    if (!isDone()) throw isMissing(error) ? new Error('another process discarded it') : error;
   }
   await rm(partial, { force: true });
   job.onBytes(file.size);

@@ -13,6 +13,7 @@ const bertConfig = z.object({
 const UNPRINTABLE = /(?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\ufffd]/gu;
 const IDEOGRAPH =
   /[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
+const PUNCTUATION = /[\p{P}$+<=>^`|~]/gu;
 const UNBROKEN = /\P{White_Space}+/gu;
 const WORD = String.raw`\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}`;
 const WORD_OR_SIGNS = new RegExp(`[${WORD}]+|[^${WORD}\\p{White_Space}]+`, 'gu');
@@ -48,6 +49,29 @@ function correctMetaspace(step: PreTokenizer, config: StepConfig): void {
   step.pre_tokenize_text = (text, options) => mark(text, options).flatMap((all) => all.split(beforeMark));
 }
 
+/** The library treats every `behavior` as one or the other of two. */
+function correctSplit(
+  step: PreTokenizer,
+  pattern: RegExp,
+  { behavior = 'Isolated', invert }: StepConfig,
+): void {
+  if (invert && behavior === 'Removed') return;
+  if ((invert && behavior !== 'Isolated') || behavior === 'MergedWithNext')
+    throw new Error(`splitting by ${behavior} is not supported`);
+  step.pre_tokenize_text = (text) => {
+    const parts: string[] = [];
+    let at = 0;
+    for (const { 0: match, index } of text.matchAll(pattern)) {
+      const hasGap = index > at;
+      if (hasGap) parts.push(text.slice(at, index));
+      const joins = behavior === (hasGap ? 'MergedWithPrevious' : 'Contiguous');
+      if (behavior !== 'Removed') parts.push(joins ? (parts.pop() ?? '') + match : match);
+      at = index + match.length;
+    }
+    return [...parts, text.slice(at)].filter(Boolean);
+  };
+}
+
 /** Mostly, JavaScript's `\s` and `\w` are not Unicode's. */
 function correctPreTokenizer(step: PreTokenizer | null, config: StepConfig | null | undefined): void {
   if (!step || !config) return;
@@ -55,6 +79,8 @@ function correctPreTokenizer(step: PreTokenizer | null, config: StepConfig | nul
     correctPreTokenizer(inner, config.pretokenizers?.[index]);
   }
   if (config.type === 'Metaspace') correctMetaspace(step, config);
+  if (config.type === 'Split' && step.pattern) correctSplit(step, step.pattern, config);
+  if (config.type === 'Punctuation') correctSplit(step, PUNCTUATION, config);
   if (config.type === 'Whitespace') step.pre_tokenize_text = (text) => text.match(WORD_OR_SIGNS) ?? [];
   if (config.type === 'WhitespaceSplit') step.pre_tokenize_text = (text) => text.match(UNBROKEN) ?? [];
   if (config.type === 'ByteLevel' && step.pattern) {
@@ -63,12 +89,7 @@ function correctPreTokenizer(step: PreTokenizer | null, config: StepConfig | nul
   }
 }
 
-export function correct({ normalizer, pre_tokenizer, model }: LibraryTokenizer, file: TokenizerFile): void {
+export function correct({ normalizer, pre_tokenizer }: LibraryTokenizer, file: TokenizerFile): void {
   correctNormalizer(normalizer);
   correctPreTokenizer(pre_tokenizer, file.pre_tokenizer);
-  if (model.fuse_unk) {
-    // Unknown characters fuse within a word, never across two.
-    const encodeFused = model._call.bind(model);
-    model._call = (words) => words.flatMap((word) => encodeFused([word]));
-  }
 }
