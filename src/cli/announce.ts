@@ -22,7 +22,7 @@ export function announceModels(print: (line: string) => void): (publication: Pub
       const { state = 'loading', error } = host.models[name] ?? {};
       if (state === 'loading' && said.has(name)) continue;
       const standing = canServe(state) ? `ready (${task}, version ${version.slice(0, 12)})` : state;
-      const reason = error && `${canServe(state) ? '. A new version was turned down' : ''}: ${error}`;
+      const reason = error && (canServe(state) ? `, not updated: ${error}` : `: ${error}`);
       const line = `  ${name}: ${standing}${reason ?? ''}`;
       if (said.get(name) !== line) print(line);
       said.set(name, line);

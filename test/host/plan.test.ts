@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { sliceSettings } from '../../src/core/config/slices.ts';
 import { SetupError } from '../../src/core/errors.ts';
-import { backoffMs, failuresAfter } from '../../workers/supervisor/backoff.ts';
 import { describeMachine } from '../../workers/supervisor/machine.ts';
 import { planSlices } from '../../workers/supervisor/plan.ts';
+import { failuresAfter, restartDelayMs } from '../../workers/supervisor/restarts.ts';
 
 const GiB = 2 ** 30;
 const range = (length) => Array.from({ length }, (_, index) => index);
@@ -108,7 +108,10 @@ describe('cores', () => {
       fc.property(small, small, cores, quota, (count, cores_each, cores, quota) => {
         const attempt = () => plan({ count, cores_each }, { cores, quota });
         const usable = Math.min(cores.length, Math.floor(quota ?? Infinity));
-        if ((count ?? 1) * (cores_each ?? 1) > usable) { expect(attempt).toThrow(SetupError); return; }
+        if ((count ?? 1) * (cores_each ?? 1) > usable) {
+          expect(attempt).toThrow(SetupError);
+          return;
+        }
         const { slices } = attempt();
         const given = slices.flatMap((slice) => slice.cores);
         expect(new Set(given).size).toBe(given.length);
@@ -148,6 +151,6 @@ describe('devices', () => {
 });
 
 test('restarts are immediate at first, then back off to a ceiling, and start over after a steady run', () => {
-  expect([1, 2, 3, 4, 2000].map(backoffMs)).toEqual([0, 250, 500, 1000, 30_000]);
+  expect([1, 2, 3, 4, 2000].map(restartDelayMs)).toEqual([0, 250, 500, 1000, 30_000]);
   expect([failuresAfter(5, 100), failuresAfter(5, 60_000)]).toEqual([6, 1]);
 });

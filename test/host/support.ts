@@ -1,5 +1,7 @@
+import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, symlinkSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { folderWith } from '../support/processes.ts';
 
 /** A PATH on which every program can be found but `hidden`. */
@@ -13,4 +15,11 @@ export function pathWithout(hidden) {
     }
   }
   return links;
+}
+
+/** Pastes the curl line that a server printed into a shell, and parses the reply. */
+export async function printedCurl(sluice, timeoutMs) {
+  const [line] = await sluice.until(() => /curl .*\n/.exec(sluice.output()), 'a curl line', timeoutMs);
+  const { stdout } = await promisify(execFile)('sh', ['-c', line]);
+  return JSON.parse(stdout);
 }

@@ -10,8 +10,8 @@ import type { Start, ToChild, ToSupervisor } from '../shared/messages.ts';
 import type { SlicePlan } from '../shared/model.ts';
 import { programPath, spawnBound } from '../shared/spawn.ts';
 import { type Watch, watchChild } from '../shared/watch-child.ts';
-import { backoffMs, failuresAfter } from './backoff.ts';
 import { pinnedTo } from './machine.ts';
+import { failuresAfter, restartDelayMs } from './restarts.ts';
 
 export interface ChildOptions {
   program: 'consumer' | 'relay' | 'webhooks';
@@ -89,7 +89,7 @@ export class SupervisedChild {
       const startedAt = performance.now();
       await this.runOnce();
       this.failures = failuresAfter(this.failures, performance.now() - startedAt);
-      await delay(backoffMs(this.failures), undefined, { signal }).catch(() => {});
+      await delay(restartDelayMs(this.failures), undefined, { signal }).catch(() => {});
     }
   }
 

@@ -1,17 +1,16 @@
 // Fetches and reads each model's files, again after every reload, and tries until it succeeds.
 import { setTimeout as delay } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { backoffMs } from '../../src/core/backoff.ts';
 import type { ModelSettings } from '../../src/core/config/models.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import type { AssignModels, SliceReport } from '../shared/messages.ts';
-import { backoffMs } from './backoff.ts';
 import { currentSource } from './model-list.ts';
 import { afterReport, type Offer } from './offer.ts';
 import { resolveModel } from './sources/resolve.ts';
 import type { ResolveOptions } from './sources/source.ts';
 
-/** Files do not mend in milliseconds, so retries start this far along the backoff. */
-const retryHeadStart = 3;
+const retryMs = { first: 1000, max: 30_000 };
 
 export class Library {
   private byName = new Map<string, Offer>();
@@ -73,7 +72,7 @@ export class Library {
         return;
       } catch (error) {
         if (!signal.aborted) this.change(name, (offer) => ({ ...offer, error: messageOf(error) }));
-        await delay(backoffMs(retryHeadStart + failures), undefined, { signal }).catch(() => {});
+        await delay(backoffMs(failures, retryMs.first, retryMs.max), undefined, { signal }).catch(() => {});
       }
     }
   }

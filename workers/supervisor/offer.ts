@@ -31,7 +31,8 @@ export function afterReport(offer: Offer, standing: ModelStanding): Offer {
     return { ...offer, proven: { model: assigned, facts: standing.facts } };
   }
   if (!proven || proven.model.version === assigned.version || !standing.error) return offer;
-  const aboutTheNew = standing.version === assigned.version || standing.state !== 'failed';
+  // A slice that knew the old version names the one it turns down; any other can only fail.
+  const aboutTheNew = standing.error.includes(assigned.version) || standing.version === null;
   return aboutTheNew ? { ...offer, assigned: proven.model, error: standing.error } : offer;
 }
 

@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 
 import { spawnBound } from '../../../workers/shared/spawn.ts';
-import { backoffMs, failuresAfter } from '../../../workers/supervisor/backoff.ts';
+import { failuresAfter, restartDelayMs } from '../../../workers/supervisor/restarts.ts';
 import type { Environment } from '../../core/config/config.ts';
 import type { RedisSettings } from '../../core/config/redis.ts';
 import { SetupError } from '../../core/errors.ts';
@@ -107,8 +107,10 @@ export async function startEmbeddedRedis(
       const ending = await server.gone;
       if (stopping.signal.aborted) return;
       failures = failuresAfter(failures, performance.now() - startedAt);
-      log.error({ restartInMs: backoffMs(failures) }, `The embedded Redis died: ${ending}`);
-      const waited = await delay(backoffMs(failures), true, { signal: stopping.signal }).catch(() => false);
+      log.error({ restartInMs: restartDelayMs(failures) }, `The embedded Redis died: ${ending}`);
+      const waited = await delay(restartDelayMs(failures), true, { signal: stopping.signal }).catch(
+        () => false,
+      );
       if (!waited) return;
     }
   }
