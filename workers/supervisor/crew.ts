@@ -1,4 +1,5 @@
 // A host's children: a consumer for each slice, the relay and the webhook sender.
+import { existsSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, SliceStatus } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
@@ -14,6 +15,7 @@ import type {
   WebhooksStart,
 } from '../shared/messages.ts';
 import type { SlicePlan } from '../shared/model.ts';
+import { programPath } from '../shared/spawn.ts';
 import { type ChildOptions, SupervisedChild } from './child.ts';
 
 export interface CrewOptions {
@@ -41,7 +43,7 @@ export class Crew {
   readonly signsFor: string[];
   private slices: Slice[] = [];
   private assignment?: AssignModels;
-  private readonly sender: SupervisedChild;
+  private readonly sender?: SupervisedChild;
   private relay?: { child: SupervisedChild; upstreams: Config['upstreams'] };
   /** Relays that were replaced, and are finishing their calls. */
   private readonly retiring = new Set<SupervisedChild>();
@@ -49,6 +51,7 @@ export class Crew {
   constructor(private readonly options: CrewOptions) {
     const secrets = signingSecrets(options.config);
     this.signsFor = Object.keys(secrets);
+    if (!existsSync(programPath('webhooks'))) return;
     this.sender = this.start<WebhooksStart>('webhooks', { webhooks: options.config.webhooks, secrets });
   }
 
