@@ -1,0 +1,58 @@
+// Real models against transformers' own pipelines, on the photos of test/fixtures/image.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'smol-toml';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { exported } from '../support/hub.ts';
+import { root } from '../support/processes.ts';
+import { startSluice } from '../support/sluice.ts';
+import { dataUri, fixture, inEveryOrientation, references } from './support.ts';
+
+const near = (expected, tolerance) =>
+  expect.toSatisfy((value) => Math.abs(value - expected) <= tolerance, `within ${tolerance} of ${expected}`);
+
+test('ResNet-50 gives the labels of transformers, with scores within 0.005', async () => {
+  const models = { resnet: { source: await exported('microsoft/resnet-50') } };
+  const sluice = await startSluice('serve', { config: { slices: { count: 1 }, models } });
+  const checks = Object.entries(references.classified).map(async ([photo, expected]) => {
+    const { body } = await sluice.predict('resnet', { image: dataUri(fixture(photo)) });
+    expect(body).toEqual(expected.map(({ label, score }) => ({ label, score: near(score, 0.005) })));
+  });
+  await Promise.all(checks);
+  await sluice.stop();
+});
+
+describe('the detection example', () => {
+  let sluice;
+  beforeAll(async () => {
+    const example = join(root, 'examples/detection');
+    const { detect } = parse(readFileSync(join(example, 'sluice.toml'), 'utf8')).models;
+    const paths = {
+      source: await exported('facebook/detr-resnet-50'),
+      handler: join(example, detect.handler),
+    };
+    sluice = await startSluice('serve', {
+      config: { slices: { count: 1 }, models: { detect: { ...detect, ...paths } } },
+    });
+  });
+
+  async function expectDetections(image, photo) {
+    const { body } = await sluice.create('detect', { image: dataUri(image) });
+    const expected = references.detected[photo]
+      .toSorted((a, b) => b.score - a.score)
+      .map(({ label, score, box }) => ({
+        label,
+        score: near(score, 0.005),
+        box: Object.fromEntries(Object.entries(box).map(([edge, pixel]) => [edge, near(pixel, 1)])),
+      }));
+    expect((await sluice.finished(body.id)).output).toEqual(expected);
+  }
+
+  test.each(Object.keys(references.detected))('finds in %s what transformers does, to a pixel', (photo) =>
+    expectDetections(fixture(photo), photo),
+  );
+
+  test('gives boxes in the upright frame of a photo that is stored on its side', async () => {
+    await expectDetections((await inEveryOrientation(fixture('coffee.jpg')))[5], 'coffee.jpg');
+  });
+});
