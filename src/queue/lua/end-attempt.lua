@@ -1,0 +1,12 @@
+-- Records an attempt at a delivery. Follows slots.lua.
+-- Request: { at, state, delayMs?, status?, error? }. Result: false if the ticket was already spent.
+
+delivery.state, delivery.attempts = request.state, delivery.attempts + 1
+delivery.firstAttemptAt, delivery.lastAttemptAt = delivery.firstAttemptAt or request.at, request.at
+delivery.lastStatus, delivery.lastError = request.status, request.error
+delivery.nextAttemptAt = request.delayMs and now + request.delayMs
+saveJob(job)
+-- Retention starts afresh, so that a failed delivery can be seen and asked for again.
+if not awaitsDelivery(job) then redis.call('ZADD', dueKey, now + job.keepMs, job.id) end
+freeSlot(job, request.ticket)
+return respond(true)
