@@ -10,5 +10,5 @@ if ! cmp -s requirements.txt .venv/requirements.txt; then
   cp requirements.txt .venv/requirements.txt
 fi
 
-node ../../scripts/setup.mjs
+(cd ../.. && node scripts/setup.mjs)
 exec node ../../dist/sluice.js serve --config sluice.toml "$@"

@@ -8,11 +8,11 @@ export const identities = (types) =>
     nodes: types.map((type) => ['Identity', [type], [`${type}_out`]]),
   });
 
-/** y = x + the 400 floats in weights.bin. */
-export const withExternalWeights = () =>
+/** y = x + the 400 floats in `externalFile`. */
+export const withExternalWeights = (externalFile = 'weights.bin') =>
   writeOnnx({
     inputs: [['x', 'float32', ['batch', 400]]],
     outputs: [['y', 'float32', ['batch', 400]]],
     nodes: [['Add', ['x', 'w'], ['y']]],
-    weights: [{ name: 'w', shape: [400], data: new Float32Array(400), externalFile: 'weights.bin' }],
+    weights: [{ name: 'w', shape: [400], data: new Float32Array(400), externalFile }],
   });
