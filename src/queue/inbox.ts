@@ -57,6 +57,8 @@ export function blockingInbox(link: RedisLink): Inbox {
       reader = opened;
     },
     async expect(msLeft) {
+      // The turn that calls a worker to this job must not queue behind the wait for its result.
+      await link.dutiesDone();
       while (msLeft() > 0) {
         const seconds = Math.max(1, Math.min(msLeft(), BLOCK_MS)) / 1000;
         try {

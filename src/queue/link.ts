@@ -72,8 +72,13 @@ export class RedisLink {
     return { connection: this.connection.client, prefix: this.keys.bull, skipVersionCheck: true };
   }
 
-  async close(): Promise<void> {
+  /** Resolves once the turns and deliveries called for so far are in BullMQ, or left to the sweep. */
+  async dutiesDone(): Promise<void> {
     await Promise.all(this.#duties);
+  }
+
+  async close(): Promise<void> {
+    await this.dutiesDone();
     this.#subscriber?.close();
     this.connection.close();
   }

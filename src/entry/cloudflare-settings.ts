@@ -1,0 +1,35 @@
+// What a Worker has in place of a settings file and a logger.
+import type { Config } from '../core/config/config.ts';
+import { misspeltVariables } from '../core/config/layers.ts';
+import { parseConfig } from '../core/config/parse.ts';
+import { SetupError } from '../core/errors.ts';
+import type { Log } from '../core/log.ts';
+import type { RedisAddress } from '../queue/client.ts';
+
+/** Workers Logs indexes the fields of a logged object. */
+export const consoleLog: Log = {
+  debug() {},
+  info: (fields, message) => console.info({ ...fields, message }),
+  warn: (fields, message) => console.warn({ ...fields, message }),
+  error: (fields, message) => console.error({ ...fields, message }),
+};
+
+/** `bindings` are the vars of wrangler.toml, which keep their TOML types, and the secrets. */
+export function settingsOf(bindings: Record<string, unknown>): { config: Config; redis: RedisAddress } {
+  const environment = Object.fromEntries(
+    Object.entries(bindings).map(([name, value]) => [name, String(value)]),
+  );
+  for (const { name, meant } of misspeltVariables(environment)) {
+    consoleLog.warn({}, `${name} is not a setting. Did you mean ${meant}?`);
+  }
+  const config = parseConfig('', { role: 'gateway', environment });
+  const { url } = config.redis;
+  if (!url) throw new SetupError('A gateway needs a Redis. Run `wrangler secret put REDIS_URL`.');
+  if (Object.keys(config.keys).length === 0 && !config.server.allow_anonymous) {
+    throw new SetupError(
+      'With no keys, anyone could use and manage this service. Put [keys.NAME] with a secret in the ' +
+        'SLUICE_CONFIG secret, or set SLUICE_SERVER_ALLOW_ANONYMOUS if something else keeps strangers out.',
+    );
+  }
+  return { config, redis: { ...config.redis, url } };
+}

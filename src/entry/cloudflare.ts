@@ -1,0 +1,102 @@
+// The gateway as a Cloudflare Worker. A connection cannot outlive its request there, so each has its own.
+import type { Hono } from 'hono';
+import type { Config } from '../core/config/config.ts';
+import { SetupError, SluiceError } from '../core/errors.ts';
+import { createApp } from '../gateway/app.ts';
+import { jsonReply, problemHeaders, problemOf } from '../gateway/reply.ts';
+import { webPlatform } from '../gateway/web-platform.ts';
+import type { CatalogueCache } from '../queue/catalogue.ts';
+import type { RedisAddress } from '../queue/client.ts';
+import { blockingInbox } from '../queue/inbox.ts';
+import { RedisJobStore } from '../queue/job-store.ts';
+import { RedisLink } from '../queue/link.ts';
+import { sweep } from '../queue/sweep.ts';
+import { consoleLog as log, settingsOf } from './cloudflare-settings.ts';
+
+type Bindings = Record<string, unknown>;
+
+interface ExecutionContext {
+  waitUntil(work: Promise<unknown>): void;
+}
+
+/** Parsed once for each isolate; a change of settings starts new ones. */
+let service: { config: Config; redis: RedisAddress; app: Hono } | undefined;
+const cache: CatalogueCache = {};
+
+/** The ready check would cost every request a round trip. */
+const connect = (redis: RedisAddress) => new RedisLink(redis, log, { enableReadyCheck: false });
+
+/** One request's store, connected on first use. */
+class Visit {
+  #store: RedisJobStore | undefined;
+
+  constructor(
+    readonly config: Config,
+    readonly redis: RedisAddress,
+  ) {}
+
+  get store(): RedisJobStore {
+    if (!this.#store) {
+      const link = connect(this.redis);
+      this.#store = new RedisJobStore(link, this.config.queue, blockingInbox(link), cache);
+    }
+    return this.#store;
+  }
+
+  async end(): Promise<void> {
+    await this.#store?.close();
+    await this.#store?.link.close();
+  }
+}
+
+function start(bindings: Bindings) {
+  const { config, redis } = settingsOf(bindings);
+  const app = createApp({
+    config,
+    log,
+    platform: webPlatform,
+    store: (c) => (c.env as Visit).store,
+    isDraining: () => false,
+  });
+  return { config, redis, app };
+}
+
+/** Callers are not told the mistake, since they have not shown a key. */
+function misconfigured(error: unknown): Response {
+  if (!(error instanceof SetupError)) throw error;
+  log.error({}, error.message);
+  const refusal = new SluiceError('not_ready', "Not ready: the settings are wrong; see the Worker's log.");
+  return jsonReply(problemOf(refusal), refusal.status, { ...problemHeaders, 'sluice-error': refusal.code });
+}
+
+/** `sent` settles once the body has ended or the caller has gone. A streamed body needs its store until then. */
+function watchBody(response: Response): { reply: Response; sent?: Promise<void> } {
+  const { body, status, headers } = response;
+  if (!body) return { reply: response };
+  const { readable, writable } = new TransformStream();
+  // Otherwise workerd would compress again a relayed body that is compressed already.
+  const init = { status, headers, encodeBody: 'manual' };
+  return { reply: new Response(readable, init), sent: body.pipeTo(writable) };
+}
+
+export default {
+  async fetch(request: Request, bindings: Bindings, context: ExecutionContext): Promise<Response> {
+    try {
+      service ??= start(bindings);
+    } catch (error) {
+      return misconfigured(error);
+    }
+    const visit = new Visit(service.config, service.redis);
+    const answered = Promise.resolve(service.app.fetch(request, visit)).then(watchBody);
+    // Registered before the reply, so that the job of a caller who hangs up is still withdrawn.
+    const end = () => visit.end();
+    context.waitUntil(answered.then(({ sent }) => sent).then(end, end));
+    return (await answered).reply;
+  },
+
+  async scheduled(_trigger: unknown, bindings: Bindings): Promise<void> {
+    service ??= start(bindings);
+    const link = connect(service.redis);
+    await sweep(link).finally(() => link.close());
+  },
+};
