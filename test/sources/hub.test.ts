@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { SetupError } from '../../src/core/errors.ts';
 import { plus } from '../support/graphs.ts';
 import { resolved, silentLog } from '../support/hub.ts';
-import { folderWith, launch, root, until } from '../support/processes.ts';
+import { folderWith, launch, onCleanUp, root, until } from '../support/processes.ts';
 import { json, withExternalData } from './files.ts';
 import { startHub } from './mock-hub.ts';
 
@@ -87,26 +89,32 @@ test('a revision is a branch or a commit, and a cached commit needs no hub', asy
 });
 
 test.each([
-  ['is down', (hub) => hub.stop(), /ECONNREFUSED|closed|ECONNRESET/],
-  ['never answers', (hub) => Object.assign(hub, { intercept: () => true }), /did not answer in time/],
+  [
+    'hangs up',
+    (hub) => Object.assign(hub, { intercept: (_, reply) => reply.destroy() }),
+    /closed|ECONNRESET/,
+  ],
+  ['never answers', (hub) => Object.assign(hub, { intercept: () => true }), /did not answer in time/, '0.3'],
   [
     'is a login page',
     (hub) => Object.assign(hub, { intercept: (_, reply) => reply.end('{}') }),
     /not that of a/,
   ],
   ['fails', (hub) => Object.assign(hub, { intercept: (_, reply) => reply.writeHead(503).end() }), /503/],
-])('when the hub %s, the cache serves and a cold start says why', async (_, breakHub, cause) => {
-  const hub = await hubWith({ 'model.onnx': plus(1) });
-  const warm = await hub.get();
-  breakHub(hub);
-  const cold = hub
-    .get({ env: { HF_HUB_CACHE: folderWith(), HF_HUB_DOWNLOAD_TIMEOUT: '0.3' } })
-    .catch((e) => e);
-  expect(await hub.get()).toEqual(warm);
-  expect(hub.warnings).toEqual([expect.stringMatching(cause)]);
-  expect(await cold).toBeInstanceOf(SetupError);
-  expect((await cold).message).toMatch(/Cannot get acme\/net from http.*HF_ENDPOINT/);
-});
+])(
+  'when the hub %s, the cache serves and a cold start says why',
+  async (_, breakHub, cause, seconds = '30') => {
+    const hub = await hubWith({ 'model.onnx': plus(1) });
+    const warm = await hub.get();
+    breakHub(hub);
+    const env = { HF_HUB_ETAG_TIMEOUT: seconds, HF_HUB_DOWNLOAD_TIMEOUT: seconds };
+    const cold = hub.get({ env: { ...env, HF_HUB_CACHE: folderWith() } }).catch((error) => error);
+    expect(await hub.get({ env })).toEqual(warm);
+    expect(hub.warnings).toEqual([expect.stringMatching(cause)]);
+    expect(await cold).toBeInstanceOf(SetupError);
+    expect((await cold).message).toMatch(/Cannot get acme\/net from http.*HF_ENDPOINT/);
+  },
+);
 
 test("HF_HUB_OFFLINE makes no request, and accepts another client's cache", async () => {
   const hub = await hubWith({ 'model.onnx': plus(1) });
@@ -130,6 +138,23 @@ test('HF_HOME holds the cache and the token, which goes to the hub alone', async
   expect((await hub.get({ env: { HF_HOME, HF_HUB_CACHE: undefined } })).path).toContain(join(HF_HOME, 'hub'));
   const atStore = hub.requests.filter((request) => request.atStore);
   expect(atStore.map(({ authorization }) => authorization)).toEqual([undefined, undefined]);
+});
+
+test('a proxy is used, unless NO_PROXY names the hub', async () => {
+  const hub = await hubWith({ 'model.onnx': plus(1) });
+  const tunnels = [];
+  const proxy = createServer().on('connect', (request, socket) => {
+    tunnels.push(request.url);
+    socket.end('HTTP/1.1 502 Bad Gateway\r\n\r\n');
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onCleanUp(() => proxy.close());
+  const HTTP_PROXY = `http://127.0.0.1:${proxy.address().port}`;
+  await hub.get({ env: { HTTP_PROXY, NO_PROXY: '127.0.0.1' } });
+  expect(tunnels).toEqual([]);
+  await hub.get({ env: { HTTP_PROXY } });
+  expect(tunnels).toEqual([new URL(hub.environment.HF_ENDPOINT).host]);
+  expect(hub.warnings).toEqual([expect.stringContaining('502')]);
 });
 
 test('a download that keeps breaking goes on from where it stopped', async () => {

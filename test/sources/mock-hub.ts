@@ -22,9 +22,8 @@ function entryOf([path, bytes]) {
 async function listen(handle) {
   const server = createServer(handle).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  const close = () => server.close().closeAllConnections();
-  onCleanUp(close);
-  return { url: `http://127.0.0.1:${server.address().port}`, close };
+  onCleanUp(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}` };
 }
 
 /**
@@ -83,6 +82,11 @@ export async function startHub(repositories = {}) {
 
   for (const [id, files] of Object.entries(repositories)) hub.publish(id, files);
   const cache = folderWith();
-  const environment = { HF_ENDPOINT: front.url, HF_HUB_CACHE: cache, HOME: folderWith() };
-  return Object.assign(hub, { cache, environment, stop: front.close });
+  const environment = {
+    HF_ENDPOINT: front.url,
+    HF_HUB_CACHE: cache,
+    HF_HUB_ETAG_TIMEOUT: '30',
+    HOME: folderWith(),
+  };
+  return Object.assign(hub, { cache, environment });
 }

@@ -18,10 +18,13 @@ export interface HubSettings {
   offline: boolean;
   /** The longest silence within a request. */
   timeoutMs: number;
+  /** How long a start waits to hear of a newer commit, when the cache could serve. */
+  checkMs: number;
   proxy: { httpProxy: string; httpsProxy: string; noProxy: string };
 }
 
 const TIMEOUT_SECONDS = { usual: 30, max: 3600 };
+const CHECK_SECONDS = { usual: 2, max: 30 };
 
 /** No part may lead out of the folder that it is joined to. */
 export const isSafePath = (path: string): boolean =>
@@ -48,20 +51,22 @@ function readEndpoint(text: string): string {
   return url.href.replace(/\/+$/, '');
 }
 
+function readMs(seconds: string | undefined, { usual, max }: { usual: number; max: number }): number {
+  return Math.ceil(1000 * (Number(seconds) > 0 ? Math.min(Number(seconds), max) : usual));
+}
+
 export function readHubSettings(environment: Environment): HubSettings {
   const userHome = environment.HOME || homedir();
   const expand = (path: string) => resolve(path.replace(/^~(?=\/|$)/, () => userHome));
   const either = (name: string) => environment[name.toLowerCase()] || environment[name] || '';
   const home = expand(environment.HF_HOME || join(environment.XDG_CACHE_HOME || '~/.cache', 'huggingface'));
-  const seconds = Number(environment.HF_HUB_DOWNLOAD_TIMEOUT);
   return {
     endpoint: readEndpoint(environment.HF_ENDPOINT || 'https://huggingface.co'),
     token: readToken(environment, home),
     cache: expand(environment.HF_HUB_CACHE || join(home, 'hub')),
     offline: /^(1|on|yes|true)$/i.test(environment.HF_HUB_OFFLINE ?? ''),
-    timeoutMs: Math.ceil(
-      1000 * (seconds > 0 ? Math.min(seconds, TIMEOUT_SECONDS.max) : TIMEOUT_SECONDS.usual),
-    ),
+    timeoutMs: readMs(environment.HF_HUB_DOWNLOAD_TIMEOUT, TIMEOUT_SECONDS),
+    checkMs: readMs(environment.HF_HUB_ETAG_TIMEOUT, CHECK_SECONDS),
     proxy: {
       httpProxy: either('HTTP_PROXY'),
       httpsProxy: either('HTTPS_PROXY'),

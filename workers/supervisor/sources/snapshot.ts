@@ -25,8 +25,6 @@ export class NotCached extends SetupError {}
 /** Failures in a row that gain no ground, and all failures for one file. */
 const ATTEMPTS = { stuck: 3, max: 100 };
 const RETRY_MS = 250;
-/** With a copy in the cache, a silent hub delays a start by no more than this. */
-const CHECK_MS = 2000;
 
 function describe(folder: string, files: HubFile[]) {
   const large = files.filter(({ oid }) => oid.length === 64);
@@ -84,7 +82,7 @@ export async function liveSnapshot(
 
   /** A small request, bounded as a whole. */
   function ask<T>(request: (bounded: AbortSignal) => Promise<T>): Promise<T> {
-    const timeoutMs = hasFallback ? CHECK_MS : client.settings.timeoutMs;
+    const timeoutMs = hasFallback ? client.settings.checkMs : client.settings.timeoutMs;
     async function attempt() {
       const timeout = new AbortController();
       const timer = setTimeout(() => timeout.abort(new Error('it did not answer in time')), timeoutMs);
