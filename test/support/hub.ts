@@ -3,7 +3,10 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { modelSettings } from '../../src/core/config/models.ts';
+import { HubClient } from '../../workers/supervisor/sources/hub-client.ts';
+import { readHubSettings } from '../../workers/supervisor/sources/hub-settings.ts';
 import { resolveModel } from '../../workers/supervisor/sources/resolve.ts';
+import { liveSnapshot } from '../../workers/supervisor/sources/snapshot.ts';
 import { isAlive, launch, root, until } from './processes.ts';
 
 export const MINILM = 'hf:Xenova/all-MiniLM-L6-v2';
@@ -24,6 +27,18 @@ export function resolved(settings, { name = 'model', ...options } = {}) {
     log: silentLog,
     ...options,
   });
+}
+
+/** A folder with some files of a repository that need not hold a graph. */
+export async function downloaded(id, paths) {
+  const client = new HubClient(readHubSettings(process.env));
+  try {
+    const snapshot = await liveSnapshot({ id, revision: 'main' }, client, {}, false);
+    await snapshot.fetch(paths);
+    return snapshot.folder;
+  } finally {
+    await client.close();
+  }
 }
 
 async function run(command, ...args) {
