@@ -8,6 +8,7 @@ import { webPlatform } from '../gateway/web-platform.ts';
 import type { CatalogueCache } from '../queue/catalogue.ts';
 import type { RedisAddress } from '../queue/client.ts';
 import { blockingInbox } from '../queue/inbox.ts';
+import { warnAboutRedis } from '../queue/inspect.ts';
 import { RedisJobStore } from '../queue/job-store.ts';
 import { RedisLink } from '../queue/link.ts';
 import { sweep } from '../queue/sweep.ts';
@@ -22,6 +23,7 @@ interface ExecutionContext {
 /** Parsed once for each isolate; a change of settings starts new ones. */
 let service: { config: Config; redis: RedisAddress; app: Hono } | undefined;
 const cache: CatalogueCache = {};
+let isInspected = false;
 
 /** The ready check would cost every request a round trip. */
 const connect = (redis: RedisAddress) => new RedisLink(redis, log, { enableReadyCheck: false });
@@ -97,6 +99,12 @@ export default {
   async scheduled(_trigger: unknown, bindings: Bindings): Promise<void> {
     service ??= start(bindings);
     const link = connect(service.redis);
-    await sweep(link).finally(() => link.close());
+    try {
+      if (!isInspected) await warnAboutRedis(link);
+      isInspected = true;
+      await sweep(link);
+    } finally {
+      await link.close();
+    }
   },
 };

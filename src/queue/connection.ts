@@ -90,7 +90,7 @@ export class Connection {
       this.#silentMs = 0;
       this.#failAll(this.#problem ? 'it cannot be reached' : 'it does not answer');
       // The peer may be gone without a word; only a new connection can tell.
-      if (this.client.status === 'ready') this.client.disconnect(true);
+      if (['connect', 'ready'].includes(this.client.status)) this.client.disconnect(true);
     }
   }
 
@@ -104,7 +104,11 @@ export class Connection {
 }
 
 function translate(error: unknown): Error {
+  if (error instanceof SluiceError) return error;
   const message = messageOf(error);
+  if (/^(MOVED|ASK) /.test(message)) {
+    return redisUnavailable('the keys are on another node. A Cluster needs a redis+cluster:// URL');
+  }
   const [, stored, known] = /NEWERFORMAT (\d+) (\d+)/.exec(message) ?? [];
   if (stored) {
     return redisUnavailable(

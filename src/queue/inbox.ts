@@ -7,8 +7,8 @@ export type Letter = { header: JobRecord | { id: string; chunk: true }; bytes: B
 
 export interface Reader {
   onLetter(letter: Letter): void;
-  /** Letters may have been missed. */
-  onGap(): void;
+  /** Letters may have been missed: any, or only that of job `id`. */
+  onGap(id?: string): void;
 }
 
 export interface Inbox {
@@ -18,14 +18,14 @@ export interface Inbox {
   expect?(msLeft: () => number): void;
 }
 
-function deliver(message: Buffer, reader: Reader): void {
+function deliver({ address }: RedisLink, message: Buffer, reader: Reader): void {
   for (let at = 0; at < message.length; ) {
     const bytesAt = at + 8 + message.readUInt32LE(at);
     const end = bytesAt + message.readUInt32LE(at + 4);
-    reader.onLetter({
-      header: JSON.parse(message.toString('utf8', at + 8, bytesAt)),
-      bytes: message.subarray(bytesAt, end),
-    });
+    const header: Letter['header'] = JSON.parse(message.toString('utf8', at + 8, bytesAt));
+    // A letter is sent before its result is synced or replicated. Reading the job waits for that.
+    if (address.durability !== 'written' && !('chunk' in header)) reader.onGap(header.id);
+    else reader.onLetter({ header, bytes: message.subarray(bytesAt, end) });
     at = end;
   }
 }
@@ -37,7 +37,7 @@ export function subscribedInbox(link: RedisLink): Inbox {
     address,
     open(reader) {
       link.subscribe(link.keys.base + address, {
-        onMessage: (message) => deliver(message, reader),
+        onMessage: (message) => deliver(link, message, reader),
         onGap: reader.onGap,
       });
     },
@@ -65,7 +65,7 @@ export function blockingInbox(link: RedisLink): Inbox {
           const popped = await link.connection.call((client) =>
             client.blpopBuffer(link.keys.base + address, seconds),
           );
-          if (popped) deliver(popped[1], reader);
+          if (popped) deliver(link, popped[1], reader);
         } catch {
           reader.onGap();
           await new Promise((resolve) => setTimeout(resolve, 100));

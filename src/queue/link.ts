@@ -5,6 +5,7 @@ import type { Target } from '../core/job.ts';
 import type { Log } from '../core/log.ts';
 import type { RedisAddress, RedisClient } from './client.ts';
 import { Connection } from './connection.ts';
+import { Durability } from './durability.ts';
 import { keysUnder, WEBHOOK_QUEUE } from './keys.ts';
 import type { Script } from './script.ts';
 import { Subscriber, type Subscription } from './subscriber.ts';
@@ -32,6 +33,7 @@ export class RedisLink {
   readonly connection: Connection;
   readonly #queues = new Map<string, Queue>();
   readonly #duties = new Set<Promise<void>>();
+  readonly #durability: Durability | undefined;
   #subscriber: Subscriber | undefined;
 
   constructor(
@@ -41,6 +43,9 @@ export class RedisLink {
   ) {
     this.keys = keysUnder(address.prefix);
     this.connection = new Connection(address, log, overrides);
+    if (address.durability !== 'written') {
+      this.#durability = new Durability(this.connection, `${this.keys.base}barrier`, address.durability);
+    }
   }
 
   async run<Request, Result>(
@@ -55,7 +60,11 @@ export class RedisLink {
         return client.callBuffer('eval', script.source, ...args);
       });
     const bytes = blobs.reduce((sum, blob) => sum + blob.length, 0);
-    const [json, ...attached] = (await this.connection.call(evaluate, bytes)) as [Buffer, ...Buffer[]];
+    const durability = this.#durability;
+    const command = durability
+      ? (client: RedisClient) => durability.around(() => evaluate(client))
+      : evaluate;
+    const [json, ...attached] = (await this.connection.call(command, bytes)) as [Buffer, ...Buffer[]];
     const { result, turns, deliveries }: Envelope<Result> = JSON.parse(json.toString());
     for (const target of turns ?? []) this.#discharge(this.#addTurn(target));
     if (deliveries) this.#discharge(this.#addDeliveries(deliveries));

@@ -1,10 +1,18 @@
 import { z } from 'zod';
+import { messageOf } from '../errors.ts';
+import { parseRedisUrl } from './redis-url.ts';
 import { duration, name, size } from './units.ts';
 
 export const redisSettings = z.strictObject({
   url: z
     .string()
-    .regex(/^(rediss?|unix):\/\//, 'expected a URL that starts with redis://, rediss:// or unix://')
+    .superRefine((url, context) => {
+      try {
+        parseRedisUrl(url);
+      } catch (error) {
+        context.addIssue(messageOf(error));
+      }
+    })
     .optional()
     .describe('The Redis or Valkey to use. Without it, `sluice serve` runs its own.'),
   data_dir: z

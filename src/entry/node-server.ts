@@ -1,0 +1,87 @@
+// Node's HTTP server, with a stop that fails no request.
+import { once } from 'node:events';
+import { createServer, type RequestListener, type Server, ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Config } from '../core/config/config.ts';
+import { messageOf, SetupError } from '../core/errors.ts';
+
+/** Longer than the idle limit of common load balancers, which would otherwise reuse a closed connection. */
+const KEEP_ALIVE_MS = 75_000;
+/** Room for a burst of new connections; the kernel may cap it. */
+const LISTEN_BACKLOG = 65_535;
+/** With no request for this long, callers are taken to have gone elsewhere. */
+const QUIET_MS = 250;
+/** The most of the grace that is spent waiting for that. */
+const LINGER_SHARE = 0.2;
+/** For the last replies to be written once their waits have been ended. */
+const FAREWELL_MS = 1000;
+
+export class HttpServer {
+  readonly #server: Server;
+  #isDraining = false;
+
+  constructor(listener: RequestListener) {
+    const isDraining = () => this.#isDraining;
+    // Closing an idle connection races with the caller's next request; `Connection: close` does not.
+    class Reply extends ServerResponse {
+      override writeHead(...args: unknown[]): this {
+        if (isDraining()) this.shouldKeepAlive = false;
+        return Reflect.apply(super.writeHead, this, args);
+      }
+    }
+    const options = { keepAliveTimeout: KEEP_ALIVE_MS, ServerResponse: Reply as typeof ServerResponse };
+    this.#server = createServer(options, listener);
+  }
+
+  get isDraining(): boolean {
+    return this.#isDraining;
+  }
+
+  /** Resolves with a URL that reaches it from this machine. */
+  async listen({ host, port }: Config['server']): Promise<string> {
+    await once(this.#server.listen({ host, port, backlog: LISTEN_BACKLOG }), 'listening').catch((error) => {
+      throw new SetupError(
+        `Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`,
+      );
+    });
+    const reachable = ['0.0.0.0', '::'].includes(host)
+      ? '127.0.0.1'
+      : host.includes(':')
+        ? `[${host}]`
+        : host;
+    return `http://${reachable}:${(this.#server.address() as AddressInfo).port}`;
+  }
+
+  /** `endWaits` is called in time for those who still wait to be answered within `graceMs`. */
+  async close(graceMs: number, endWaits: () => void): Promise<void> {
+    const server = this.#server;
+    const lastCall = delay(Math.max(0, graceMs - FAREWELL_MS), null, { ref: false });
+    this.#isDraining = true;
+    await this.#lingerWhileCalled(graceMs * LINGER_SHARE);
+
+    const closed = new Promise((resolve) => server.close(resolve));
+    // A stream that began before the drain leaves its connection open.
+    const closeIdle = setInterval(() => server.closeIdleConnections(), QUIET_MS);
+    await Promise.race([closed, lastCall]);
+    endWaits();
+    await Promise.race([closed, delay(FAREWELL_MS, null, { ref: false })]);
+    clearInterval(closeIdle);
+    server.closeAllConnections();
+  }
+
+  /** A load balancer goes on sending until it has seen that we are not ready. */
+  async #lingerWhileCalled(msMax: number): Promise<void> {
+    let isCalled = true;
+    const onCall = () => {
+      isCalled = true;
+    };
+    this.#server.on('connection', onCall).on('request', onCall);
+    for (let msLeft = msMax; isCalled && msLeft > 0; msLeft -= QUIET_MS) {
+      isCalled = false;
+      await delay(Math.min(QUIET_MS, msLeft));
+      // After a stall, timers fire before the sockets are read.
+      await new Promise(setImmediate);
+    }
+  }
+}
