@@ -48,9 +48,22 @@ test.each([
   await expectToFailAlone(sluice, 'double', misdeed, reason);
 });
 
+test('hooks that wait for ever are not run again', async () => {
+  const stops = () => sluice.output().match(/A hook was stopped/g)?.length ?? 0;
+  const before = stops();
+  const replies = await Promise.all(
+    [1, 2, 3].map((x) => sluice.predict('double', { x: [x], before: 'hangs' })),
+  );
+  expect(replies.map(({ body }) => body.code)).toEqual(Array(3).fill('handler_failed'));
+  // Each is stopped once, where a rerun would have stopped it again.
+  await until(() => stops() >= before + 3);
+  expect(stops()).toBe(before + 3);
+});
+
 test('a hook that hogs the CPU costs no lease', async () => {
   await expectToFailAlone(sluice, 'patient', { before: 'spins' }, /handler_timeout of 8 s/);
-  expect(sluice.output()).not.toMatch(/lease/i);
+  // Once among its neighbours and once alone. A lost lease would have run the job again.
+  expect(sluice.output().match(/A hook was stopped .* of 8 s/g).length).toBeLessThanOrEqual(2);
 });
 
 test.each(Object.keys(broken))('a handler that cannot work says why: %s', async (name) => {
@@ -59,6 +72,7 @@ test.each(Object.keys(broken))('a handler that cannot work says why: %s', async 
 });
 
 test('hooks processes go with their models, and with their consumer', async () => {
+  for (const model of ['patient', 'double']) await sluice.predict(model, { x: [1] });
   await until(() => sluice.pidsOf('hooks.js').length === sluice.pidsOf('engine.js').length);
   const hooks = sluice.pidsOf('hooks.js');
   expect(hooks).not.toEqual([]);

@@ -1,5 +1,6 @@
 // A hooks process. It is not a worker thread, because a thread that runs out of memory can abort
 // the whole consumer, and one stuck in native code cannot be ended.
+import { performance } from 'node:perf_hooks';
 import { inspect } from 'node:util';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import { clip } from '../../src/core/text.ts';
@@ -8,6 +9,9 @@ import { inAuthorsTerms } from './module.ts';
 import type { Call, Failure, Reply } from './protocol.ts';
 
 const MESSAGE_LENGTH_MAX = 1000;
+
+/** Past this share of a call's time, other calls' CPU work may be why it is late. */
+const BUSY_SHARE = 0.5;
 
 const hooks = createHooks();
 const send = process.send?.bind(process);
@@ -30,6 +34,17 @@ async function answer(call: Call): Promise<Reply> {
   }
 }
 
+async function serve(call: Call): Promise<void> {
+  const atStart = performance.eventLoopUtilization();
+  const timer = setTimeout(() => {
+    const { utilization } = performance.eventLoopUtilization(atStart);
+    if (utilization < BUSY_SHARE) send?.({ id: call.id, hung: true } satisfies Reply);
+  }, call.timeoutMs);
+  const reply = await answer(call);
+  clearTimeout(timer);
+  send?.(reply);
+}
+
 // A terminal or an init system signals the whole group; the consumer decides when this process stops.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
 process.on('disconnect', () => process.exit(0));
@@ -38,4 +53,4 @@ process.on('uncaughtException', (error) => {
   process.exit(1);
 });
 // Calls that arrive together start apart, so that each answer leaves as soon as it is ready.
-process.on('message', (call: Call) => setImmediate(async () => send?.(await answer(call))));
+process.on('message', (call: Call) => setImmediate(serve, call));

@@ -40,6 +40,7 @@ export interface Call {
   id: number;
   hook: HookName;
   argument: unknown;
+  timeoutMs: number;
 }
 
 export interface Failure {
@@ -50,4 +51,5 @@ export interface Failure {
   stack?: string;
 }
 
-export type Reply = { id: number } & ({ result: unknown } | { failure: Failure });
+/** `hung` says that the call's time ran out, and that no other call kept it from running. */
+export type Reply = { id: number } & ({ result: unknown } | { failure: Failure } | { hung: true });

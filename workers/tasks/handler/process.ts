@@ -3,12 +3,14 @@ import type { ChildProcess } from 'node:child_process';
 import { SluiceError } from '../../../src/core/errors.ts';
 import { formatBytes, formatDuration } from '../../../src/core/text.ts';
 import type { Call, HookName, Reply } from '../../hooks/protocol.ts';
-import { type Ending, saysOutOfMemory } from '../../shared/death.ts';
+import { type Ending, type KillReason, saysOutOfMemory } from '../../shared/death.ts';
 import { programPath, spawnBound } from '../../shared/spawn.ts';
 import { type Watch, watchChild } from '../../shared/watch-child.ts';
 import type { TaskContext } from '../task.ts';
 
 const TIMER_MS_MAX = 2 ** 31 - 1;
+/** For a process that still runs to say which of its calls hung. */
+const GRACE_MS = 500;
 
 /** The process went while a call was in flight. The message follows "The hook". */
 export class HooksStopped extends Error {
@@ -16,19 +18,21 @@ export class HooksStopped extends Error {
 
   constructor(
     message: string,
-    readonly timedOut: boolean,
+    /** `closed` is Sluice's own doing, and no fault of the calls in flight. */
+    readonly kind: 'closed' | 'timeout' | 'crash',
   ) {
     super(message);
   }
 }
 
+const stoppedAt = (setting: string, ms: number) =>
+  `was stopped at the model's ${setting} of ${formatDuration(ms)}`;
+
 function causeOf(
   { killedFor, spawnError, stderr, signal, exitCode, oomKilled }: Ending,
   memoryBytes: number,
 ): string {
-  if (killedFor?.why === 'timeout') {
-    return `was stopped at the model's ${killedFor.setting} of ${formatDuration(killedFor.ms)}`;
-  }
+  if (killedFor?.why === 'timeout') return stoppedAt(killedFor.setting, killedFor.ms);
   if (killedFor) return `ran out of memory, at the model's handler_memory of ${formatBytes(memoryBytes)}`;
   if (spawnError) return `could not be started (${spawnError})`;
   const isOutOfMemory = signal === 'SIGKILL' ? oomKilled : signal && stderr.some(saysOutOfMemory);
@@ -57,8 +61,9 @@ export class HooksProcess {
     });
     this.child.on('message', (reply: Reply) => this.waiters.get(reply.id)?.(reply));
     this.stopped = this.watch.ended.then((ending) => {
-      const stop = new HooksStopped(causeOf(ending, memoryLimitBytes), ending.killedFor?.why === 'timeout');
       const wasClosed = this.child.killed && !ending.killedFor;
+      const fault = ending.killedFor?.why === 'timeout' ? 'timeout' : 'crash';
+      const stop = new HooksStopped(causeOf(ending, memoryLimitBytes), wasClosed ? 'closed' : fault);
       if (!wasClosed) log.warn({ model: model.name, hooks: this.child.pid }, `A hook ${stop.message}.`);
       for (const settle of this.waiters.values()) settle(stop);
       return stop;
@@ -74,11 +79,14 @@ export class HooksProcess {
     const { model, log } = this.context;
     const setting = hook === 'load' ? 'load_timeout' : 'handler_timeout';
     const ms = model.settings[setting];
-    const call: Call = { id: ++this.lastId, hook, argument };
-    const timer = setTimeout(
-      () => this.watch.kill({ why: 'timeout', setting, ms }),
-      Math.min(ms, TIMER_MS_MAX),
-    );
+    const overdue: KillReason = { why: 'timeout', setting, ms };
+    const call: Call = {
+      id: ++this.lastId,
+      hook,
+      argument,
+      timeoutMs: Math.min(ms, TIMER_MS_MAX - GRACE_MS),
+    };
+    const timer = setTimeout(() => this.watch.kill(overdue), call.timeoutMs + GRACE_MS);
     const outcome = await new Promise<Reply | HooksStopped>((resolve) => {
       if (!this.isAlive) return resolve(this.stopped);
       this.waiters.set(call.id, resolve);
@@ -90,6 +98,12 @@ export class HooksProcess {
 
     if (outcome instanceof HooksStopped) throw outcome;
     if ('result' in outcome) return outcome.result;
+    if ('hung' in outcome) {
+      // Whatever it waits for may hold up every later call too.
+      this.watch.kill();
+      log.warn({ model: model.name, hooks: this.child.pid }, `A hook ${stoppedAt(setting, ms)}.`);
+      throw new SluiceError('handler_failed', `The ${hook} hook ${stoppedAt(setting, ms)}.`);
+    }
     const { code, message, details, stack } = outcome.failure;
     if (stack) log.error({ model: model.name, hook }, stack);
     throw new SluiceError(code, message, details);

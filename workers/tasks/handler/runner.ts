@@ -1,5 +1,5 @@
-// Shares a hooks process among jobs, and replaces it when it goes. Nothing shows which call ended it,
-// so each that was in flight is run again alone, and only one that ends a process by itself fails.
+// Shares a hooks process among jobs, and replaces it when it goes. If nothing shows which call ended it,
+// each that was in flight is run again alone, and only one that ends a process by itself fails.
 import { dirname } from 'node:path';
 import { messageOf, SetupError, SluiceError } from '../../../src/core/errors.ts';
 import type { Json } from '../../../src/core/json.ts';
@@ -19,6 +19,14 @@ interface PendingCall {
   suspect?: boolean;
   /** Set if another call was in flight with it, and so may have used up its time. */
   hadCompany?: boolean;
+}
+
+/** Null for the call that is to blame. */
+function rerunOf(call: PendingCall, { kind }: HooksStopped): PendingCall | null {
+  if (kind === 'closed') return call;
+  // Even a lone call may be innocent of a crash: an earlier one may have leaked, or left a timer.
+  const isInDoubt = !call.suspect && (call.hadCompany || kind === 'crash');
+  return isInDoubt ? { ...call, suspect: true } : null;
 }
 
 function failureOf(error: unknown, hook: HookName): unknown {
@@ -83,10 +91,8 @@ export class HookRunner {
     try {
       call.resolve(await (await this.live()).call(call.hook, call.argument));
     } catch (error) {
-      // Even a lone call may be innocent of a crash: an earlier one may have leaked, or left a timer.
-      const isInDoubt =
-        error instanceof HooksStopped && !call.suspect && (call.hadCompany || !error.timedOut);
-      if (isInDoubt) this.urgent.push({ ...call, suspect: true });
+      const rerun = error instanceof HooksStopped && rerunOf(call, error);
+      if (rerun) this.urgent.push(rerun);
       else call.reject(failureOf(error, call.hook));
     }
     this.running.delete(call);

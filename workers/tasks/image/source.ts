@@ -5,7 +5,7 @@ import type { GuardedHttp } from '../../shared/guarded-http.ts';
 
 /** The default bound on a request's body, which a URL stands in for. */
 const FETCH_BYTES_MAX = 32 * 2 ** 20;
-/** The image's batch waits for it. */
+/** A slice prepares only one batch ahead, so a slow download holds a place that another job could use. */
 const FETCH_MS_MAX = 10_000;
 
 export function badImage(reason: string): SluiceError {
