@@ -1,5 +1,6 @@
 import type { Hono } from 'hono';
 import type { Gateway } from '../gateway.ts';
+import { openInferenceRoutes } from '../open-inference/routes.ts';
 import { callRoutes } from './call.ts';
 import { modelListRoutes } from './model-list.ts';
 import { predictionRoutes } from './predictions.ts';
@@ -8,4 +9,5 @@ export const nativeRoutes = (gateway: Gateway): Hono[] => [
   callRoutes(gateway),
   predictionRoutes(gateway),
   modelListRoutes(gateway),
+  openInferenceRoutes(gateway),
 ];

@@ -3,7 +3,20 @@ import { invalidInput } from '../../core/errors.ts';
 import { isJsonObject, type Json } from '../../core/json.ts';
 import { describe } from '../../core/text.ts';
 
-const text = (expected: string) => z.string({ error: expected });
+export const text = (expected: string) => z.string({ error: expected });
+export const flag = z.boolean({ error: 'true or false' });
+
+/** An option of another server's that would change the answer, and so must not be ignored. */
+export const unsupported = (expected: string) => z.null({ error: expected }).optional();
+
+/** zod checks a list's length only after it has reported on every item, so a longer one is cut first. */
+export function boundedList<Item extends z.ZodType>(item: Item, max: number, items: string) {
+  const error = `a list of at most ${max} ${items}`;
+  return z.preprocess(
+    (value) => (Array.isArray(value) && value.length > max ? value.slice(0, max + 1) : value),
+    z.array(item, { error }).max(max, { error }),
+  );
+}
 
 /** Unknown keys are tolerated, because Replicate's clients send some. */
 export const createPredictionSchema = z.object(
