@@ -117,7 +117,9 @@ export class HostedModel {
     if (isSame(model, this.#desired)) return;
     this.#desired = isSame(model, this.#proven?.model) ? this.#proven?.model : model;
     this.#rejection = undefined;
-    if (this.#failure || model.settings.resident) this.wish = 'soon';
+    // One slice tries a new version at once, so that the catalogue does not keep the old signature.
+    const isUntried = this.#proven !== undefined && this.context.slice.index === 0;
+    if (this.#failure || model.settings.resident || isUntried) this.wish = 'soon';
     this.#failure = undefined;
     this.#failures = 0;
   }

@@ -26,6 +26,9 @@ const CHOICE = { rows: 64, ms: 300 };
 /** A quick model is given enough to outlast a round trip to Redis. */
 const ROUND_TRIP_MS = 3;
 const LOOK_AHEAD_ROWS_MAX = 512;
+/** Behind a batch this long, jobs are better off in their lanes, unless preparing them again would cost much. */
+const LONG_BATCH_MS = 250;
+const CHEAP_PREPARATION_MS = LONG_BATCH_MS / 20;
 const ALONE = { cost: 0, rows: 1, waste: 0 };
 
 export class Pipeline {
@@ -34,6 +37,8 @@ export class Pipeline {
   #preparing = 0;
   #running = false;
   #halted = false;
+  #handedBack = false;
+  #longBatch: NodeJS.Timeout | undefined;
   #dispatchDue = false;
   #rowsRun = 0;
   #highStreak = 0;
@@ -51,6 +56,7 @@ export class Pipeline {
 
   /** Rows that it could use: one batch beyond the one running, and no more. */
   get room(): number {
+    if (this.#handedBack) return 0;
     const { batching, task } = this.runner;
     const { length = batching.costs?.unit ?? 1, rowMs = Infinity } = this.#typical ?? {};
     const batch = batching.costs ? Math.min(batching.costs.maxRows, batching.costs.cap / length) : 1;
@@ -94,6 +100,14 @@ export class Pipeline {
     this.#halted = true;
     this.#works.clear();
     this.#pool = [];
+  }
+
+  /** Lets an idle slice have what is waiting here, and takes no more until the running batch ends. */
+  #handBack(): void {
+    const waiting = [...new Set(this.#pool.map(({ work }) => work))].filter(({ hasStarted }) => !hasStarted);
+    if (waiting.reduce((sum, { timings }) => sum + timings.prepareMs, 0) > CHEAP_PREPARATION_MS) return;
+    this.#handedBack ||= waiting.length > 0;
+    for (const work of waiting) this.#conclude(work, { id: work.job.id, state: 'queued' });
   }
 
   #holds(work: Work): boolean {
@@ -164,6 +178,7 @@ export class Pipeline {
     const works = new Set(batch.map(({ work }) => work));
     const rows = batch.reduce((sum, piece) => sum + piece.rows, 0);
     this.#running = true;
+    this.#longBatch = setInterval(() => this.#handBack(), LONG_BATCH_MS);
     this.#rowsRun += rows;
     for (const work of works) work.hasStarted = true;
 
@@ -177,19 +192,24 @@ export class Pipeline {
         ),
       );
     } catch (error) {
-      this.#running = false;
+      this.#free();
       this.#recover(batch, works, error);
       this.listener.onBatch({ rows: 0, ms: performance.now() - startedAt });
       return this.#dispatch();
     }
     const ms = performance.now() - startedAt;
-    this.#running = false;
+    this.#free();
     this.#learn(batch, rows, ms);
     for (const { timings } of works) timings.runMs += ms;
     // The engine starts on the next batch while this one's results are encoded.
     this.#dispatch();
     this.#distribute(batch, outputs);
     this.listener.onBatch({ rows, ms });
+  }
+
+  #free(): void {
+    clearInterval(this.#longBatch);
+    this.#running = this.#handedBack = false;
   }
 
   #learn(batch: Piece[], rows: number, ms: number): void {

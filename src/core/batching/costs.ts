@@ -34,8 +34,10 @@ export class BatchCosts {
   get cap(): number {
     const quickest = Math.min(...this.#affordable().map(([, ms]) => ms));
     const [size = 0, ms = 0] = this.#affordable().find(([, ms]) => ms <= quickest * WORTHWHILE_GAIN) ?? [];
-    const isUntried = this.#msPerUnit[size + 1] === undefined;
-    const explores = (isUntried || this.#batches % EXPLORE_EVERY === 0) && this.#affords(size + 1, ms);
+    const larger = this.#msPerUnit[size + 1];
+    const isDue = larger === undefined || this.#batches % EXPLORE_EVERY === 0;
+    // At best, an untried size takes no longer than this one.
+    const explores = isDue && this.#affords(size + 1, Math.min(ms, larger ?? ms / 2));
     return this.unit * 2 ** (explores ? size + 1 : size);
   }
 

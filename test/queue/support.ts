@@ -1,0 +1,62 @@
+// The queue alone, on a real Redis, with the test playing gateway and worker.
+import { configSchema } from '../../src/core/config/config.ts';
+import { subscribedInbox } from '../../src/queue/inbox.ts';
+import { RedisJobStore } from '../../src/queue/job-store.ts';
+import { connectRedis } from '../../src/queue/link.ts';
+import { sweep } from '../../src/queue/sweep.ts';
+import { TurnDesk } from '../../src/queue/turn-desk.ts';
+import { silentLog } from '../support/hub.ts';
+import { onCleanUp, until } from '../support/processes.ts';
+
+export const target = 'model.m';
+let queues = 0;
+
+export function openQueue(redis, settings = {}) {
+  const prefix = `t${queues++}`;
+  const config = configSchema.parse({ redis: { prefix }, queue: settings });
+  const link = connectRedis({ ...config.redis, url: redis.url }, silentLog);
+  const store = new RedisJobStore(link, config.queue, subscribedInbox(link));
+  onCleanUp(() => link.close());
+
+  const jobOf = (label, fields) => ({
+    target,
+    owner: 'a',
+    allowance: { burst: 1, maxDelayMs: 0 },
+    priority: 'low',
+    pollable: true,
+    spec: { format: 'json' },
+    payload: Buffer.from(JSON.stringify(label)),
+    rows: 1,
+    ...fields,
+  });
+
+  return {
+    store,
+    link,
+    sweep: (revoke) => sweep(link, revoke),
+    keys: async () => (await redis.client.keys(`{${prefix}}:*`)).map((key) => key.slice(prefix.length + 3)),
+    submit: async (label, fields, wait) => (await store.submit(jobOf(label, fields), wait)).job,
+    async takeTurn(worker = `w${queues++}`) {
+      const desk = new TurnDesk(link, worker, () => {});
+      const turn = await until(
+        async () => (await desk.survey({ [target]: 'resident' })) && desk.take(target),
+      );
+      const exchange = (want, outcomes = []) => turn.exchange({ outcomes, want, busyMs: 10, busy: true });
+      return { turn, exchange, claim: async (want) => (await exchange(want)).jobs };
+    },
+  };
+}
+
+export const labelsOf = (jobs) => jobs.map(({ payload }) => JSON.parse(String(payload)));
+export const succeeded = ({ id }, output = '1') => ({
+  id,
+  state: 'succeeded',
+  report: {},
+  output: Buffer.from(output),
+});
+
+/** A wait that the test can hang up. */
+export function patience() {
+  const wait = { timeoutMs: 60_000, onHangUp: (stop) => Object.assign(wait, { hangUp: stop }) };
+  return wait;
+}
