@@ -1,6 +1,8 @@
+import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { tensorOf, valuesOf } from '../../src/core/tensor/tensor.ts';
 import { pythonWith } from '../support/python.ts';
+import { startSluice } from '../support/sluice.ts';
 import { edgeFeeds, engineOf } from './support.ts';
 
 let settings;
@@ -49,4 +51,18 @@ def predict(inputs):
   await expect(run(4)).rejects.toThrow('uint8 cannot hold');
   await expect(run(5)).rejects.toThrow('has the shape [1, 3]');
   await expect(run(6)).rejects.toThrow('a dict with "y"');
+});
+
+test('the two models in the manual answer as it says', async () => {
+  const manual = readFileSync(new URL('../../docs/python.md', import.meta.url), 'utf8');
+  const [shout, norm] = [...manual.matchAll(/```python\n(.*?)```/gs)].map(([, source]) => source);
+  const models = {
+    shout: { source: './shout.py', options: { suffix: '!' } },
+    norm: { source: './norm.py', ...settings },
+  };
+  const files = { 'shout.py': shout, 'norm.py': norm };
+  const sluice = await startSluice('serve', { files, config: { slices: { count: 1 }, models } });
+  expect((await sluice.predict('shout', { text: 'hi' })).body).toBe('HI!');
+  expect((await sluice.predict('norm', { x: [[3, 4, 0, 0]] })).body).toEqual({ norm: [5] });
+  expect((await sluice.predict('norm', { x: [3, 4] })).body).toMatchObject({ code: 'invalid_input' });
 });

@@ -1,5 +1,5 @@
 // Engines that die, seen through `sluice serve`.
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { plus, tinyPerceptron } from '../support/graphs.ts';
@@ -22,15 +22,16 @@ const files = {
   'hanger.py': `import time\ntime.sleep(600)${PREDICT}`,
   'hog.py': `held = [b"x" * 2**24 for _ in range(50)]${PREDICT}`,
   'fragile.py': `
-import ctypes, json, time
-EXAMPLES = [1, 2, 3]
+import ctypes, json, os, time
+EXAMPLES = [{"n": 1}, {"n": 2}, {"n": 3}]
 def predict(inputs):
     time.sleep(0.02)
-    if "raise" in inputs: raise ValueError("not that one")
-    if "crash" in inputs:
+    while os.path.exists("hold"): time.sleep(0.01)
+    if {"n": "raise"} in inputs: raise ValueError("not that one")
+    if {"n": "crash"} in inputs:
         with open("crashes.jsonl", "a") as record: print(json.dumps(inputs), file=record)
         ctypes.string_at(0)
-    return [item * 2 for item in inputs]
+    return [item["n"] * 2 for item in inputs]
 `,
 };
 
@@ -91,32 +92,32 @@ test('missing external weights are named before any engine starts', async () => 
 
 test('an input that raises, or kills the engine, fails alone after a bounded number of tries', async () => {
   const inputs = Array.from({ length: 40 }, (_, index) => ({ 10: 'crash', 20: 'raise' })[index] ?? index);
-  const replies = await Promise.all(
-    inputs.map((input) =>
-      sluice.post('/predictions/fragile', JSON.stringify(input), { 'content-type': 'application/json' }),
-    ),
-  );
+  expect((await sluice.predict('fragile', { n: 3 })).body).toBe(6);
+  // The engine is held while the jobs queue, so that the bad ones are sure to have neighbours.
+  const hold = join(sluice.folder, 'hold');
+  writeFileSync(hold, '');
+  const ids = [];
+  for (const input of inputs) ids.push((await sluice.create('fragile', { n: input })).body.id);
+  rmSync(hold);
+
+  const jobs = await Promise.all(ids.map(sluice.finished));
   for (const [index, input] of inputs.entries()) {
-    if (typeof input === 'number') expect(replies[index].body).toBe(input * 2);
+    if (typeof input === 'number') expect(jobs[index].output).toBe(input * 2);
   }
-  expect(replies[10].body).toMatchObject({
-    code: 'engine_crashed',
-    detail: expect.stringMatching(/SIGSEGV/),
-  });
-  expect(replies[20].body).toMatchObject({
+  expect(jobs[10]).toMatchObject({ code: 'engine_crashed', error: expect.stringMatching(/SIGSEGV/) });
+  expect(jobs[20]).toMatchObject({
     code: 'model_rejected_input',
-    detail: expect.stringMatching(/ValueError: not that one/),
+    error: expect.stringMatching(/ValueError: not that one$/),
   });
-  expect(replies[20].text).not.toContain('Traceback');
 
   const crashes = readFileSync(join(sluice.folder, 'crashes.jsonl'), 'utf8')
     .trim()
     .split('\n')
     .map(JSON.parse);
   expect(crashes[0].length).toBeGreaterThan(1);
-  expect(crashes.at(-1)).toEqual(['crash']);
+  expect(crashes.at(-1)).toEqual([{ n: 'crash' }]);
   expect(crashes.length).toBeLessThanOrEqual(4);
-  expect((await sluice.predict('fragile', [4])).body).toEqual([4, 4]);
+  expect((await sluice.predict('fragile', { n: 4 })).body).toBe(8);
 });
 
 test('float16, bool, int64 and string values make the round trip', async () => {
