@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 const layers = {
   'src/core': { ours: [], refused: /^(node:|ioredis|bullmq|hono)/ },
   'src/queue': { ours: ['src/core'] },
-  'src/gateway': { ours: ['src/core'], refused: /^(node:|ioredis|bullmq)/ },
+  'src/gateway': { ours: ['src/core', 'package.json'], refused: /^(node:|ioredis|bullmq)/ },
   'src/entry': { ours: ['src/core', 'src/queue', 'src/gateway'], refused: /^(ioredis|bullmq)/ },
   'src/cli': { ours: ['src', 'package.json', 'workers/supervisor', 'workers/shared'], refused: /^bullmq/ },
   workers: { ours: ['src/core', 'src/queue', 'types'], refused: /^(ioredis|bullmq)/ },

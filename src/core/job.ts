@@ -54,7 +54,9 @@ export interface Delivery {
   /** Counts up with each requested redelivery. */
   round: number;
   attempts: number;
+  firstAttemptAt?: number;
   lastAttemptAt?: number;
+  nextAttemptAt?: number;
   lastStatus?: number;
   lastError?: string;
 }

@@ -2,6 +2,8 @@
 import { decodeText } from './bytes.ts';
 import { type Delivery, type Job, type JobState, targetName } from './job.ts';
 import { RawJson } from './json.ts';
+import { decodeFrame } from './tensor/frame.ts';
+import { tensorToJson } from './tensor/to-json.ts';
 
 /** Replicate's clients accept no other words. */
 const statusByState = {
@@ -15,6 +17,13 @@ const statusByState = {
 const instant = (ms: number | undefined) => (ms === undefined ? null : new Date(ms).toISOString());
 const seconds = (ms: number | undefined) => (ms === undefined ? undefined : Math.round(ms * 1000) / 1e6);
 const raw = (bytes: Uint8Array | undefined) => bytes && new RawJson(decodeText(bytes));
+
+/** A call that asked for tensors can be polled and listed too, if it had an `Idempotency-Key`. */
+function outputOf({ output, spec }: Job) {
+  if (!output || spec.reply !== 'tensors') return raw(output);
+  const tensors = Object.entries(decodeFrame(output).tensors);
+  return Object.fromEntries(tensors.map(([name, tensor]) => [name, tensorToJson(tensor)]));
+}
 
 /** Where a finished job's time went, in milliseconds. `queue` is all the waiting after its start time. */
 export function stagesOf({ createdAt, startAt, finishedAt, report }: Job) {
@@ -42,6 +51,7 @@ function deliveryOf(delivery: Delivery | undefined) {
     status: delivery?.state ?? 'pending',
     attempts: delivery?.attempts ?? 0,
     last_attempt_at: instant(delivery?.lastAttemptAt),
+    next_attempt_at: instant(delivery?.nextAttemptAt),
     last_status: delivery?.lastStatus ?? null,
     last_error: delivery?.lastError ?? null,
   };
@@ -57,7 +67,7 @@ export function predictionOf(job: Job, origin: string) {
     version: report?.version ?? spec.version ?? '',
     status: statusByState[job.state],
     input: raw(job.input),
-    output: raw(job.output) ?? null,
+    output: outputOf(job) ?? null,
     error: report?.error ?? null,
     code: report?.code ?? null,
     truncated: report?.truncated,

@@ -2,9 +2,11 @@
 import type { Context } from 'hono';
 import { refusalOfUrl } from '../core/address.ts';
 import { sha256Hex } from '../core/bytes.ts';
+import { ANONYMOUS } from '../core/config/keys.ts';
 import { SluiceError } from '../core/errors.ts';
 import { isFinal, type Job, type JobSpec, type Priority, type Target } from '../core/job.ts';
-import type { NewJob, Wait } from '../core/job-store.ts';
+import type { JobStore, NewJob, Wait } from '../core/job-store.ts';
+import { limits } from '../core/limits.ts';
 import { formatDuration } from '../core/text.ts';
 import type { Caller } from './auth.ts';
 import type { Gateway } from './gateway.ts';
@@ -48,8 +50,21 @@ export function waitOf(c: Context, gateway: Gateway, waitMs: number | undefined)
   };
 }
 
-function webhookOf(c: Context, gateway: Gateway, url: string): JobSpec['webhook'] {
-  const refusal = refusalOfUrl(url, gateway.config.webhooks.allow);
+async function lackOfSecret(store: JobStore, owner: string): Promise<string | null> {
+  const { hosts } = await store.catalogue(limits.tickMs);
+  if (hosts.length === 0 || hosts.some(({ signsFor }) => signsFor.includes(owner))) return null;
+  const setting = owner === ANONYMOUS ? 'webhooks.secrets' : `keys.${owner}.webhook_secrets`;
+  return `no worker has a secret to sign it with. Set ${setting}.`;
+}
+
+async function webhookOf(
+  c: Context,
+  gateway: Gateway,
+  owner: string,
+  url: string,
+): Promise<JobSpec['webhook']> {
+  const refusal =
+    refusalOfUrl(url, gateway.config.webhooks.allow) ?? (await lackOfSecret(gateway.store(c), owner));
   if (refusal) throw new SluiceError('webhook_refused', `webhook: ${refusal}`, { field: 'webhook' });
   return { url: new URL(url).href, origin: originOf(c, gateway) };
 }
@@ -81,7 +96,8 @@ export async function submit(c: Context, gateway: Gateway, order: Order): Promis
     order.timeoutMs ?? Infinity,
     patienceMs + ORPHAN_GRACE_MS,
   );
-  const webhook = order.webhook === undefined ? undefined : webhookOf(c, gateway, order.webhook);
+  const webhook =
+    order.webhook === undefined ? undefined : await webhookOf(c, gateway, caller.name, order.webhook);
 
   const newJob: NewJob = {
     target,

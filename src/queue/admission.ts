@@ -55,7 +55,7 @@ export class Admission {
       attemptsMax: limits.attemptsMax,
       pollable: pollable || undefined,
       echo: echo || undefined,
-      webhook: spec.webhook && true,
+      webhook: spec.webhook && new URL(spec.webhook.url).origin,
       watchers: inbox === undefined ? undefined : [inbox],
     };
     const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };

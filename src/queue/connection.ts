@@ -33,7 +33,7 @@ export class Connection {
   constructor(address: RedisAddress, log: Log, overrides?: RedisOptions) {
     this.client = openClient(address, overrides);
     // Each BullMQ queue that shares the connection listens to it.
-    this.client.setMaxListeners(0);
+    this.client.setMaxListeners(Infinity);
     this.client.on('error', (error) => {
       if (!this.#problem) log.warn({ cause: messageOf(error) }, 'Cannot reach Redis; retrying');
       this.#problem = messageOf(error) || 'the connection failed';

@@ -8,6 +8,7 @@ export function keysUnder(prefix: string) {
     owed: `${base}owed`,
     counters: `${base}counters`,
     offers: `${base}offers`,
+    deliveries: `${base}deliveries`,
     reload: `${base}reload`,
     worker: (workerId: string) => `${base}worker:${workerId}`,
   };

@@ -19,7 +19,7 @@ export interface Reply<Result> {
 interface Envelope<Result> {
   result: Result;
   turns?: Target[];
-  /** Each is "JOB-ROUND". */
+  /** Tickets: see lua/slots.lua. */
   deliveries?: string[];
 }
 
@@ -126,7 +126,7 @@ export class RedisLink {
     const jobs = names.map((jobId) => ({ name: 'delivery', data: {}, opts: { ...forgetWhenDone, jobId } }));
     return this.connection.call(async (client) => {
       await this.#queue(WEBHOOK_QUEUE).addBulk(jobs);
-      await client.zrem(this.keys.owed, names);
+      await Promise.all([client.publish(this.keys.deliveries, ''), client.zrem(this.keys.owed, names)]);
     });
   }
 }

@@ -14,7 +14,8 @@ export interface NewRecord {
   attemptsMax: number;
   pollable?: true;
   echo?: true;
-  webhook?: true;
+  /** The receiver's origin. */
+  webhook?: string;
   watchers?: string[];
 }
 

@@ -30,6 +30,12 @@ export class TurnDesk {
     readonly workerId: string,
     onOffer: (target?: Target) => void,
   ) {
+    // BullMQ's own timer would wait for ever on a call that a dropped connection swallowed.
+    setInterval(() => {
+      for (const worker of this.#workers.values()) {
+        link.connection.call(() => worker.getBackend().moveStalledJobsToWait()).catch(() => {});
+      }
+    }, STALL_CHECK_MS).unref();
     link.subscribe(link.keys.offers, {
       onMessage: (target) => onOffer(target.toString() as Target),
       onGap: onOffer,
@@ -81,7 +87,6 @@ export class TurnDesk {
       // The default backend would open a blocking connection for each target.
       worker = new Worker(target, null, options, (name, opts) => createRedisBackend(name, opts));
       worker.on('error', () => {});
-      worker.startStalledCheckTimer().catch(() => {});
       this.#workers.set(target, worker);
     }
     return worker;

@@ -56,7 +56,7 @@ export class WaitingRoom {
   ) {
     inbox.open({
       onLetter: (letter) => this.#receive(letter),
-      onGap: () => this.#reread(this.#seats.keys()),
+      onGap: (id) => this.#reread(id === undefined ? this.#seats.keys() : [id]),
     });
   }
 

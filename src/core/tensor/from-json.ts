@@ -106,9 +106,11 @@ export function tensorFromJson(value: Json, type: DataType, field: string): Tens
     throw invalidInput(field + pathTo(index, shape), expected, describe(leaves[index]));
   };
   if (type === 'string') {
-    const strings = leaves.map((leaf, index) =>
-      typeof leaf === 'string' ? leaf : refuse(index, 'a string'),
-    );
+    const strings = leaves.map((leaf, index) => {
+      if (typeof leaf !== 'string') return refuse(index, 'a string');
+      // UTF-8 cannot hold half of a pair, and encoding would replace it in silence.
+      return /\p{Surrogate}/u.test(leaf) ? refuse(index, 'a string with no lone surrogate') : leaf;
+    });
     return stringTensor(shape, strings);
   }
   const { read, expected } = readers[type];

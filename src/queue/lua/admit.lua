@@ -3,53 +3,6 @@
 -- Result: for each, { view, quota? }, { reused } or { refused: the bound, … }.
 -- A refused job changes nothing; an accepted one is in its lane with its bytes counted.
 
--- What Redis's allocator may add to a value, and the share of maxmemory left for its own buffers.
-local ALLOCATOR_FACTOR, MAXMEMORY_SHARE = 1.4, 0.8
-local EVICTIONS_MAX = 1000
-
-local storedBytes = {}
-local function bytesOf(field)
-  storedBytes[field] = storedBytes[field] or tonumber(redis.call('HGET', bytesKey, field)) or 0
-  return storedBytes[field] + (byteChanges[field] or 0)
-end
-
--- What maxmemory leaves for jobs, after whatever else Redis holds. Looked up once a second.
-local function memoryCeiling()
-  local ceiling = redis.call('GET', prefix .. 'ceiling')
-  if not ceiling then
-    local info = redis.pcall('INFO', 'memory')
-    local function field(name)
-      return type(info) == 'string' and tonumber(string.match(info, '\n' .. name .. ':(%d+)')) or 0
-    end
-    local foreign = math.max(0, field('used_memory') - bytesOf('*') * ALLOCATOR_FACTOR)
-    local room = math.floor((field('maxmemory') * MAXMEMORY_SHARE - foreign) / ALLOCATOR_FACTOR)
-    ceiling = field('maxmemory') == 0 and -1 or math.max(0, room)
-    redis.call('SET', prefix .. 'ceiling', ceiling, 'PX', 1000)
-  end
-  return tonumber(ceiling) < 0 and math.huge or tonumber(ceiling)
-end
-
--- Forgets results that their callers already have, oldest first, until `bytes` more fit under `bound`.
-local function makeRoom(field, bytes, bound)
-  if bytesOf(field) + bytes <= bound then return true end
-  if bytes > bound then return false end
-  local passed = 0
-  for _ = 1, EVICTIONS_MAX do
-    local id = redis.call('ZRANGE', collectedKey, passed, passed)[1]
-    if not id then return false end
-    local job = loadJob(id)
-    if not job or awaitsDelivery(job) then
-      redis.call('ZREM', collectedKey, id)
-    elseif field == '*' or job.owner == field then
-      forget(job)
-      if bytesOf(field) + bytes <= bound then return true end
-    else
-      passed = passed + 1
-    end
-  end
-  return false
-end
-
 local function full(bound, limit, job, bytes)
   local nextDue = redis.call('ZRANGE', dueKey, 0, 0, 'WITHSCORES')[2]
   return {
@@ -74,7 +27,6 @@ local function schedule(owner, allowance)
 end
 
 proceedIfFull()
-local ceiling = memoryCeiling()
 local rowBytes, summoned = {}, {}
 
 local function admit(entry, payload, order)
@@ -96,11 +48,8 @@ local function admit(entry, payload, order)
   rowBytes[job.target] = rowBytes[job.target] or paceOf(job.target).rowBytes or 4096
   local resultBytes = math.min(math.ceil(job.rows * rowBytes[job.target]), request.reserveBytesMax)
   local bytes = OVERHEAD_BYTES + (job.echo and #payload + resultBytes or math.max(#payload, resultBytes))
-  if allowance.maxBytes and not makeRoom(job.owner, bytes, allowance.maxBytes) then
-    return full('key', allowance.maxBytes, job, bytes)
-  end
-  local bound = math.min(request.maxBytes, ceiling)
-  if not makeRoom('*', bytes, bound) then return full(bound == ceiling and 'maxmemory' or 'queue', bound, job, bytes) end
+  local bound, limit = boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes)
+  if bound then return full(bound, limit, job, bytes) end
 
   if slot.commit then slot.commit() end
   job.state, job.attempts, job.inputBytes = 'queued', 0, #payload

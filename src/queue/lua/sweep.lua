@@ -6,8 +6,27 @@ local DUE_MAX = 500
 -- An owed delivery is normally in BullMQ within milliseconds.
 local OWED_GRACE_MS = 2000
 local RECHECK_DELIVERY_MS = 60000
+-- Longer than a gateway caches the catalogue, and than another host takes to publish an entry again.
+local REMOVED_GRACE_MS = 5000
+
+-- Ends the jobs of a model or upstream that no configuration has any more.
+local function turnAway(target)
+  local kind = string.match(target, '^%a+')
+  local lane = redis.call('ZRANGE', lanesKey(target), 0, 0)[1]
+  if not lane then return holdersOf(target) == 0 and redis.call('ZREM', prefix .. 'removed', target) end
+  local ids = redis.call('ZRANGE', laneKey(target, lane), 0, DUE_MAX - 1)
+  leaveLane(target, lane, ids)
+  for _, id in ipairs(ids) do
+    local job = loadJob(id)
+    if job then fail(job, kind .. '_not_found', 'The ' .. kind .. ' was removed before this job ran.') end
+  end
+end
 
 proceedIfFull()
+for _, target in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'removed', '-inf', now - REMOVED_GRACE_MS)) do
+  turnAway(target)
+end
+
 local due = redis.call('ZRANGEBYSCORE', dueKey, '-inf', now, 'LIMIT', 0, DUE_MAX)
 for _, id in ipairs(due) do
   local job = loadJob(id)

@@ -1,0 +1,58 @@
+-- The bounds on bytes, for whatever adds to them.
+
+-- What Redis's allocator may add to a value, and the share of maxmemory left for its own buffers.
+local ALLOCATOR_FACTOR, MAXMEMORY_SHARE = 1.4, 0.8
+local EVICTIONS_MAX = 1000
+
+local storedBytes = {}
+local function bytesOf(field)
+  storedBytes[field] = storedBytes[field] or tonumber(redis.call('HGET', bytesKey, field)) or 0
+  return storedBytes[field] + (byteChanges[field] or 0)
+end
+
+-- What maxmemory leaves for jobs, after whatever else Redis holds. Looked up once a second.
+local function memoryCeiling()
+  local ceiling = redis.call('GET', prefix .. 'ceiling')
+  if not ceiling then
+    local info = redis.pcall('INFO', 'memory')
+    local function field(name)
+      return type(info) == 'string' and tonumber(string.match(info, '\n' .. name .. ':(%d+)')) or 0
+    end
+    local foreign = math.max(0, field('used_memory') - bytesOf('*') * ALLOCATOR_FACTOR)
+    local room = math.floor((field('maxmemory') * MAXMEMORY_SHARE - foreign) / ALLOCATOR_FACTOR)
+    ceiling = field('maxmemory') == 0 and -1 or math.max(0, room)
+    redis.call('SET', prefix .. 'ceiling', ceiling, 'PX', 1000)
+  end
+  return tonumber(ceiling) < 0 and math.huge or tonumber(ceiling)
+end
+
+-- Forgets results that their callers already have, oldest first, until `bytes` more fit under `bound`.
+local function makeRoom(field, bytes, bound)
+  if bytesOf(field) + bytes <= bound then return true end
+  if bytes > bound then return false end
+  local passed = 0
+  for _ = 1, EVICTIONS_MAX do
+    local id = redis.call('ZRANGE', collectedKey, passed, passed)[1]
+    if not id then return false end
+    local job = loadJob(id)
+    if not job or awaitsDelivery(job) then
+      redis.call('ZREM', collectedKey, id)
+    elseif field == '*' or job.owner == field then
+      forget(job)
+      if bytesOf(field) + bytes <= bound then return true end
+    else
+      passed = passed + 1
+    end
+  end
+  return false
+end
+
+local ceiling
+
+-- Makes room for `bytes` more of an owner's. If it cannot, gives the name and size of the bound in the way.
+local function boundPassed(owner, bytes, ownerMax, queueMax)
+  if ownerMax and not makeRoom(owner, bytes, ownerMax) then return 'key', ownerMax end
+  ceiling = ceiling or memoryCeiling()
+  local limit = math.min(queueMax, ceiling)
+  if not makeRoom('*', bytes, limit) then return limit == ceiling and 'maxmemory' or 'queue', limit end
+end
