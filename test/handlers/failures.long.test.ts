@@ -73,8 +73,8 @@ test.each(Object.keys(broken))('a handler that cannot work says why: %s', async 
 
 test('hooks processes go with their models, and with their consumer', async () => {
   for (const model of ['patient', 'double']) await sluice.predict(model, { x: [1] });
-  await until(() => sluice.pidsOf('hooks.js').length === sluice.pidsOf('engine.js').length);
-  const hooks = sluice.pidsOf('hooks.js');
+  await until(() => sluice.pidsOf('/hooks.js').length === sluice.pidsOf('engine.js').length);
+  const hooks = sluice.pidsOf('/hooks.js');
   expect(hooks).not.toEqual([]);
   process.kill(sluice.pidsOf('consumer.js')[0], 'SIGKILL');
   await until(() => !hooks.some(isAlive));

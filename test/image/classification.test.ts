@@ -109,14 +109,14 @@ test('harmful images get a result or a 422, and their neighbours are unaffected'
   ];
   const odd = [plain('red', { width: 1, height: 1 }), plain('red', { width: 1, height: 30_000 })];
   const sound = [...(await Promise.all(odd.map((image) => image.png().toBuffer()))), ...Array(20).fill(cat)];
-  const hooks = sluice.pidsOf('hooks.js');
+  const hooks = sluice.pidsOf('/hooks.js');
 
   const replies = await Promise.all([...refused.map(([image]) => image), ...sound].map(classify));
   expect(replies.map(({ status, body }) => [status, body.detail])).toEqual([
     ...refused.map(([, reason]) => [422, expect.stringMatching(reason)]),
     ...sound.map(() => [200, undefined]),
   ]);
-  expect(sluice.pidsOf('hooks.js')).toEqual(hooks);
+  expect(sluice.pidsOf('/hooks.js')).toEqual(hooks);
 });
 
 test.each([
