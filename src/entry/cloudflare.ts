@@ -93,7 +93,10 @@ export default {
     // Registered before the reply, so that the job of a caller who hangs up is still withdrawn.
     const end = () => visit.end();
     context.waitUntil(answered.then(({ sent }) => sent).then(end, end));
-    return (await answered).reply;
+    const { reply } = await answered;
+    // workerd resets a connection that is still uploading, and the caller would never see the refusal.
+    if (!request.bodyUsed) await request.body?.pipeTo(new WritableStream()).catch(() => {});
+    return reply;
   },
 
   async scheduled(_trigger: unknown, bindings: Bindings): Promise<void> {

@@ -1,0 +1,100 @@
+// Real Redis topologies on loopback.
+
+import { join } from 'node:path';
+import { Redis } from 'ioredis';
+import { folderWith, freePort, launch, onCleanUp, until } from '../support/processes.ts';
+import { redisServerPath, startRedis } from '../support/redis.ts';
+
+const several = (count, start) => Promise.all(Array.from({ length: count }, start));
+const hostsOf = (servers) => servers.map(({ port }) => `127.0.0.1:${port}`).join(',');
+
+export const infoOf = async ({ client }, field) =>
+  new RegExp(`^${field}:(.*)`, 'm').exec(await client.info())?.[1];
+
+export async function startReplicaOf(primary, extraArgs = []) {
+  const replica = await startRedis(['--replicaof', '127.0.0.1', primary.port, ...extraArgs]);
+  await until(async () => (await infoOf(replica, 'master_link_status')) === 'up');
+  return replica;
+}
+
+/** Without it a primary waits five seconds for more replicas before it syncs one. */
+export const promptSync = ['--repl-diskless-sync-delay', 0];
+
+async function startClusterNode() {
+  const bus = await freePort();
+  const settings = ['--cluster-enabled', 'yes', '--cluster-port', bus, '--cluster-node-timeout', 3000];
+  return Object.assign(await startRedis([...settings, ...promptSync]), { bus });
+}
+
+const isSound = async ({ client }, nodes) =>
+  new RegExp(`cluster_state:ok.*cluster_known_nodes:${nodes}\\b`, 's').test(await client.cluster('INFO'));
+
+/** Three primaries. */
+export async function startCluster() {
+  const nodes = await several(3, startClusterNode);
+  const slots = [
+    [0, 5460],
+    [5461, 10_922],
+    [10_923, 16_383],
+  ];
+  const meet = ({ port, bus }) => nodes[0].client.call('CLUSTER', 'MEET', '127.0.0.1', port, bus);
+  const settled = () => Promise.all(nodes.map((node) => until(() => isSound(node, nodes.length))));
+  for (const [index, node] of nodes.entries()) {
+    await node.client.call('CLUSTER', 'ADDSLOTSRANGE', ...slots[index]);
+    if (index > 0) await meet(node);
+  }
+  await settled();
+
+  const slot = await nodes[0].client.cluster('KEYSLOT', '{sluice}');
+  const owner = nodes[slots.findIndex(([, last]) => slot <= last)];
+  return {
+    // The owner is left out, so that it has to be found.
+    url: `redis+cluster://${hostsOf(nodes.filter((node) => node !== owner))}`,
+    nodes,
+    owner,
+    async addReplica() {
+      const replica = await startClusterNode();
+      nodes.push(replica);
+      await meet(replica);
+      await settled();
+      const id = await owner.client.cluster('MYID');
+      await until(() => replica.client.cluster('REPLICATE', id));
+      await until(async () => (await infoOf(replica, 'master_link_status')) === 'up');
+      return replica;
+    },
+  };
+}
+
+async function startSentinel(primary, password) {
+  const port = await freePort();
+  const settings = [
+    `port ${port}`,
+    'bind 127.0.0.1',
+    `requirepass ${password}`,
+    `sentinel monitor main 127.0.0.1 ${primary.port} 2`,
+    'sentinel down-after-milliseconds main 3000',
+    'sentinel failover-timeout main 10000',
+  ];
+  const folder = folderWith({ 'sentinel.conf': settings.join('\n') });
+  launch(await redisServerPath(), [join(folder, 'sentinel.conf'), '--sentinel'], { cwd: folder });
+  const client = new Redis({ port, host: '127.0.0.1', password, enableReadyCheck: false });
+  client.on('error', () => {});
+  onCleanUp(() => client.disconnect());
+  return { port, client };
+}
+
+/** A primary, two replicas and three Sentinels, which have a password of their own. */
+export async function startSentinels() {
+  const primary = await startRedis(promptSync);
+  const replicas = await several(2, () => startReplicaOf(primary, promptSync));
+  const sentinels = await several(3, () => startSentinel(primary, 'watchword'));
+  for (const { client } of sentinels) {
+    const known = async (what) => (await client.call('SENTINEL', what, 'main')).length;
+    await until(async () => (await known('SENTINELS')) === 2 && (await known('REPLICAS')) === 2);
+  }
+  return {
+    url: `redis+sentinel://${hostsOf(sentinels)}/main?sentinel_password=watchword`,
+    primary,
+    replicas,
+  };
+}
