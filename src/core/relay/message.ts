@@ -1,0 +1,72 @@
+// Calls and replies as the queue holds them: a frame with a JSON head and the body's own bytes.
+import { decodeFrame, encodeFrame } from '../tensor/frame.ts';
+import type { HeaderList } from './headers.ts';
+import type { Cost } from './pacing.ts';
+
+export interface Call {
+  method: string;
+  /** Empty, or from the first "/" after the upstream's name; still percent-encoded. */
+  path: string;
+  query: string;
+  headers: HeaderList;
+  cost: Cost;
+  /** The caller is waiting, and takes a streamed reply as it comes. */
+  live: boolean;
+  /** The caller set the job's deadline, so it holds even for a reply that is streaming. */
+  ownDeadline: boolean;
+  body: Uint8Array;
+}
+
+export interface ReplyHead {
+  status: number;
+  headers: HeaderList;
+}
+
+export interface UpstreamReply extends ReplyHead {
+  body: Uint8Array;
+}
+
+/** Part of a streamed reply. The first has the head; `offset` shows whether any went missing. */
+export interface Chunk {
+  head?: ReplyHead;
+  offset: number;
+  body: Uint8Array;
+}
+
+type Message = Call | UpstreamReply | Chunk;
+
+export function encodeMessage({ body, ...head }: Message): Uint8Array {
+  return encodeFrame({ body: { type: 'uint8', shape: [body.length], bytes: body } }, head);
+}
+
+export function decodeMessage<M extends Message>(frame: Uint8Array): M {
+  const { head, tensors } = decodeFrame<M>(frame);
+  return { ...head, body: tensors.body?.bytes ?? new Uint8Array() };
+}
+
+const strictDecoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
+/** A multiple of three, so that the pieces of base64 join up. */
+const BASE64_STEP = 3 * 4096;
+
+function spell(body: Uint8Array): { body: string; encoding: 'utf8' | 'base64' } {
+  try {
+    return { body: strictDecoder.decode(body), encoding: 'utf8' };
+  } catch {
+    let text = '';
+    for (let at = 0; at < body.length; at += BASE64_STEP) {
+      text += btoa(String.fromCharCode(...body.subarray(at, at + BASE64_STEP)));
+    }
+    return { body: text, encoding: 'base64' };
+  }
+}
+
+/** A stored reply as a prediction's `output`. A header that came more than once is a list. */
+export function replyAsOutput(frame: Uint8Array) {
+  const { status, headers, body } = decodeMessage<UpstreamReply>(frame);
+  const byName = new Map<string, string | string[]>();
+  for (const [name, value] of headers) {
+    const earlier = byName.get(name);
+    byName.set(name, earlier === undefined ? value : [earlier, value].flat());
+  }
+  return { status, headers: Object.fromEntries(byName), ...spell(body) };
+}

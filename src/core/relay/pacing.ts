@@ -1,0 +1,85 @@
+// An upstream's limits, and how each is kept. src/queue/lua/relay applies them.
+import { parseRate, type Rate } from '../config/units.ts';
+import { SluiceError } from '../errors.ts';
+
+export type Unit = 'requests' | 'tokens' | 'input tokens' | 'output tokens';
+export type Cost = Record<Unit, number>;
+
+export interface Limit extends Rate {
+  /** As configured. */
+  text: string;
+  unit: Unit;
+}
+
+export interface PacedLimit extends Limit {
+  /** A call counts for this much longer than the window, in case it was slower to arrive than a later one. */
+  marginMs: number;
+  /** How far ahead of an even pace calls may run. Unset for a limit that is only a budget. */
+  slackMs?: number;
+}
+
+/** Where an upstream stands now, across all workers. */
+export interface UpstreamUse {
+  limits: { text: string; count: number; used: number }[];
+  inFlight: number;
+  sentLastSecond: number;
+  /** Calls a second, while a 429 is remembered. */
+  learntRate?: number;
+  pausedUntil?: number;
+  /** It keeps failing, and is only being probed. */
+  down: boolean;
+}
+
+/** Spreading a daily quota evenly would make a lone caller wait for nothing. */
+const EVEN_WINDOW_MS_MAX = 60_000;
+/** Vendors often enforce a minute's requests second by second. */
+const REQUEST_SLACK_MS_MAX = 500;
+
+/** Reads "20/s", "10 requests/10s", "200000 tokens/min" or "8000 output tokens/min". */
+export function parseLimit(text: string): Limit | undefined {
+  const [, count, unit = 'requests', window] =
+    /^([\d.]+) ?(requests|(?:input |output )?tokens)? ?\/(.+)$/.exec(text.trim()) ?? [];
+  const rate = parseRate(`${count}/${window}`);
+  if (!rate) return undefined;
+  // Half a call a second is one call in two seconds.
+  const whole = Math.max(1, Math.floor(rate.count));
+  return { text, unit: unit as Unit, count: whole, windowMs: rate.windowMs * (whole / rate.count) };
+}
+
+export const parseLimits = (texts: readonly string[]): Limit[] =>
+  texts.flatMap((text) => parseLimit(text) ?? []);
+
+/** Each unit's shortest window sets an even pace. Every window is also a budget that is never overdrawn. */
+export function paceLimits(limits: readonly Limit[], marginMs?: number): PacedLimit[] {
+  const sorted = [...limits].sort((a, b) => a.windowMs - b.windowMs || a.count - b.count);
+  const binding = sorted.filter(
+    (limit) =>
+      limit === sorted.find(({ unit, windowMs }) => unit === limit.unit && windowMs === limit.windowMs),
+  );
+  return binding.map((limit) => {
+    const { unit, windowMs } = limit;
+    const isEven = windowMs <= EVEN_WINDOW_MS_MAX && limit === binding.find((other) => other.unit === unit);
+    const slackMs = Math.min(windowMs / 10, unit === 'requests' ? REQUEST_SLACK_MS_MAX : Infinity);
+    return {
+      ...limit,
+      marginMs: marginMs ?? Math.min(1000, Math.max(30, windowMs * 0.04)),
+      slackMs: isEven ? slackMs : undefined,
+    };
+  });
+}
+
+/** The error owed to a call that no amount of waiting would make room for. */
+export function refusalOfCost(
+  cost: Cost,
+  limits: readonly Limit[],
+  upstream: string,
+): SluiceError | undefined {
+  const limit = limits.find(({ unit, count }) => cost[unit] > count);
+  if (!limit) return undefined;
+  return new SluiceError(
+    'cost_exceeds_limit',
+    `This call would reserve ${cost[limit.unit]} ${limit.unit}, more than the whole limit of "${limit.text}". ` +
+      'Shorten it, lower its max_tokens, or give its true cost in a Sluice-Tokens header.',
+    { bound: `upstreams.${upstream}.limits` },
+  );
+}

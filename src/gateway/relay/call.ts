@@ -1,0 +1,60 @@
+// From a caller's request to the call that is stored.
+import type { Context } from 'hono';
+import { SluiceError } from '../../core/errors.ts';
+import { callHeaders, KEY_HEADERS } from '../../core/relay/headers.ts';
+import { type Call, encodeMessage } from '../../core/relay/message.ts';
+import { dropParameters, mayClimb } from '../../core/relay/path.ts';
+import { costOf, estimateCost } from '../../core/relay/tokens.ts';
+import { quote } from '../../core/text.ts';
+import { bearerOf } from '../auth.ts';
+import { readRawBody } from '../body.ts';
+import type { Gateway } from '../gateway.ts';
+
+/** The caller's Sluice key, wherever its SDK puts one. */
+export function secretOf(c: Context): string | undefined {
+  return bearerOf(c) ?? KEY_HEADERS.map((name) => c.req.header(name)).findLast(Boolean);
+}
+
+function statedTokensOf(c: Context): number | undefined {
+  const header = c.req.header('sluice-tokens');
+  if (header === undefined) return undefined;
+  if (/^\d{1,12}$/.test(header)) return Number(header);
+  const message = `Sluice-Tokens: expected a whole number, got ${quote(header)}.`;
+  throw new SluiceError('malformed_request', message, { field: 'Sluice-Tokens' });
+}
+
+export async function readCall(c: Context, gateway: Gateway, live: boolean): Promise<Call> {
+  const { method, url } = c.req;
+  if (method === 'TRACE') {
+    throw new SluiceError(
+      'method_not_allowed',
+      "TRACE is not relayed, as it would echo the upstream's credentials.",
+    );
+  }
+  // Hono's own `path` is partly decoded.
+  const [, path = '', query = ''] = /^\w+:\/\/[^/]*\/[^/]*\/[^/?]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
+  if (mayClimb(path)) {
+    const message = `path: ${quote(path)} could leave the upstream's base URL. Remove its ".." segments.`;
+    throw new SluiceError('malformed_request', message, { field: 'path' });
+  }
+  const stated = statedTokensOf(c);
+  const body = await readRawBody(c, gateway);
+  // With no keys, an SDK's key is a placeholder that may well match something innocent.
+  const secret = Object.keys(gateway.config.keys).length > 0 ? secretOf(c) : undefined;
+  const headers = callHeaders([...c.req.raw.headers], secret);
+  return {
+    method,
+    path,
+    query: dropParameters(query, (_, value) => value === secret),
+    headers,
+    cost: estimateCost(headers, body, stated),
+    live,
+    ownDeadline: c.req.header('cancel-after') !== undefined,
+    body,
+  };
+}
+
+/** What an `Idempotency-Key` must keep naming. SDKs change their headers from one retry to the next. */
+export function identityOf(call: Call): Uint8Array {
+  return encodeMessage({ ...call, headers: [], cost: costOf(0, 0), live: false, ownDeadline: false });
+}

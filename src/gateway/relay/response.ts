@@ -1,0 +1,83 @@
+// From a job, or the chunks that come ahead of it, to the caller's response.
+import { type Chunk, decodeMessage, type ReplyHead, type UpstreamReply } from '../../core/relay/message.ts';
+import type { Gateway } from '../gateway.ts';
+import type { ReplyHeaders } from '../reply.ts';
+import { outputOf, type Submitted } from '../submit.ts';
+
+const BODILESS = [204, 205, 304];
+
+function responseOf(head: ReplyHead, body: Uint8Array | ReadableStream, ours: ReplyHeaders): Response {
+  const headers = new Headers(head.headers);
+  for (const [name, value] of Object.entries(ours)) if (!headers.has(name)) headers.set(name, value);
+  // An upstream's page must not run scripts on the dashboard's origin.
+  headers.append('content-security-policy', 'sandbox');
+  // Cloudflare would otherwise compress a compressed body again.
+  const init = { status: head.status, headers, encodeBody: 'manual' };
+  const isEmpty = BODILESS.includes(head.status) || (body instanceof Uint8Array && body.length === 0);
+  return new Response(isEmpty ? null : body, init);
+}
+
+/** When retries have run out, the caller gets the upstream's last reply. */
+export function wholeReply(gateway: Gateway, { job, headers }: Submitted): Response {
+  const kept = job.report?.code === 'upstream_failed' ? job.output : undefined;
+  const reply = decodeMessage<UpstreamReply>(kept ?? outputOf(job, gateway));
+  return responseOf(reply, reply.body, headers);
+}
+
+/**
+ * A reply that has begun. Chunks are passed on only while none is missing, and the stored reply supplies
+ * the rest. Without that the connection is broken, so that a part cannot be taken for the whole.
+ */
+class Stream {
+  #controller: ReadableStreamDefaultController<Uint8Array> | undefined;
+  #sent = 0;
+  readonly body = new ReadableStream<Uint8Array>({
+    start: (controller) => {
+      this.#controller = controller;
+    },
+    cancel: () => {
+      this.#controller = undefined;
+    },
+  });
+
+  add({ offset, body }: Chunk): void {
+    if (offset !== this.#sent || body.length === 0) return;
+    this.#sent += body.length;
+    this.#controller?.enqueue(body);
+  }
+
+  end(whole: Uint8Array): void {
+    this.add({ offset: this.#sent, body: whole.subarray(this.#sent) });
+    this.#controller?.close();
+  }
+
+  break(reason: unknown): void {
+    this.#controller?.error(reason);
+    this.#controller = undefined;
+  }
+}
+
+/** Resolves as soon as there is something to say: with the head of a streamed reply, or with a whole one. */
+export function followReply(
+  gateway: Gateway,
+  submit: (onChunk: (frame: Uint8Array) => void) => Promise<Submitted>,
+): Promise<Response> {
+  return new Promise((resolve, reject) => {
+    let stream: Stream | undefined;
+    function onChunk(frame: Uint8Array): void {
+      const chunk = decodeMessage<Chunk>(frame);
+      if (chunk.head && stream) stream.break(new Error('The reply began again.'));
+      else if (chunk.head) {
+        stream = new Stream();
+        resolve(responseOf(chunk.head, stream.body, {}));
+      }
+      stream?.add(chunk);
+    }
+    submit(onChunk)
+      .then((submitted) => {
+        if (stream) stream.end(decodeMessage<UpstreamReply>(outputOf(submitted.job, gateway)).body);
+        else resolve(wholeReply(gateway, submitted));
+      })
+      .catch((error) => (stream ? stream.break(error) : reject(error)));
+  });
+}

@@ -1,0 +1,84 @@
+// /relay/{upstream}/{path}: any call, queued, paced, and answered with the upstream's own reply.
+import { type Context, Hono } from 'hono';
+import { sha256Hex } from '../../core/bytes.ts';
+import type { Catalogue, UpstreamEntry } from '../../core/catalogue.ts';
+import { SluiceError } from '../../core/errors.ts';
+import { isFinal, upstreamTarget } from '../../core/job.ts';
+import { predictionOf } from '../../core/prediction.ts';
+import { encodeMessage } from '../../core/relay/message.ts';
+import { parseLimits, refusalOfCost } from '../../core/relay/pacing.ts';
+import { quote, suggest } from '../../core/text.ts';
+import { authenticate, type Caller } from '../auth.ts';
+import type { Gateway } from '../gateway.ts';
+import { parsePrefer } from '../headers.ts';
+import { withCatalogue } from '../models.ts';
+import { type ErrorShape, errorHandler, jsonReply, originOf, problemHeaders, problemOf } from '../reply.ts';
+import { type Order, submit } from '../submit.ts';
+import { identityOf, readCall, secretOf } from './call.ts';
+import { followReply, wholeReply } from './response.ts';
+
+/** Vendors' SDKs show only `error`, and would repeat a call after any 5xx unless told not to. */
+const problemForSdks: ErrorShape = (error) => {
+  const { code, message } = error;
+  const wasSent = code === 'outcome_unknown' || code === 'upstream_reply_too_large';
+  return {
+    body: { ...problemOf(error), error: { message, type: 'sluice_error', code } },
+    headers: wasSent ? { ...problemHeaders, 'x-should-retry': 'false' } : problemHeaders,
+  };
+};
+
+function lookUp({ upstreams }: Catalogue, caller: Caller, name: string): UpstreamEntry {
+  const usable = upstreams.filter((upstream) => caller.upstreams?.includes(upstream.name) ?? true);
+  const upstream = usable.find((each) => each.name === name);
+  if (upstream) return upstream;
+  if (upstreams.some((each) => each.name === name)) {
+    throw new SluiceError(
+      'forbidden',
+      `This key may not use ${quote(name)}; see keys.${caller.name}.upstreams.`,
+    );
+  }
+  const names = usable.map((each) => each.name);
+  throw new SluiceError('upstream_not_found', `There is no upstream ${quote(name)}. ${suggest(name, names)}`);
+}
+
+async function relay(c: Context, gateway: Gateway): Promise<Response> {
+  const caller = authenticate(c, gateway, secretOf(c));
+  const name = c.req.param('upstream') ?? '';
+  const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
+  const call = await readCall(c, gateway, !respondAsync);
+  await withCatalogue(c, gateway, (catalogue) => {
+    const refusal = refusalOfCost(call.cost, parseLimits(lookUp(catalogue, caller, name).limits), name);
+    if (refusal) throw refusal;
+  });
+
+  const target = upstreamTarget(name);
+  const webhook = c.req.header('sluice-webhook');
+  const order: Order = {
+    caller,
+    target,
+    spec: { format: 'http', version: await sha256Hex(target) },
+    payload: encodeMessage(call),
+    identity: c.req.header('idempotency-key') ? identityOf(call) : undefined,
+    rows: 1,
+    pollable: respondAsync || webhook !== undefined,
+    waitMs: respondAsync ? waitMs : (waitMs ?? Infinity),
+    webhook,
+  };
+  if (!respondAsync) return followReply(gateway, (onChunk) => submit(c, gateway, { ...order, onChunk }));
+
+  const submitted = await submit(c, gateway, order);
+  if (waitMs !== undefined && isFinal(submitted.job)) return wholeReply(gateway, submitted);
+  const prediction = predictionOf(submitted.job, originOf(c, gateway));
+  const headers = {
+    ...submitted.headers,
+    location: prediction.urls.get,
+    'preference-applied': 'respond-async',
+  };
+  return jsonReply(prediction, 202, headers);
+}
+
+export function relayRoutes(gateway: Gateway): Hono {
+  return new Hono()
+    .onError(errorHandler(gateway, problemForSdks))
+    .all('/relay/:upstream/*', (c) => relay(c, gateway));
+}

@@ -1,0 +1,67 @@
+// HTTP in two steps, connecting and then sending. A slow handshake can thus never make a call arrive
+// later than its permit allows, and a call that was never sent is known not to have been.
+import * as http from 'node:http';
+import * as https from 'node:https';
+import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
+import type { Call } from '../../src/core/relay/message.ts';
+import { requestTarget } from '../../src/core/relay/path.ts';
+
+export interface Connection {
+  /** False once the upstream has closed it. */
+  isOpen(): boolean;
+  /** Writes the call at once, and resolves with the head of the reply. No redirect is followed. */
+  send(): Promise<http.IncomingMessage>;
+}
+
+/** `signal` ends the call at any stage. */
+export type Dial = (call: Call, signal: AbortSignal) => Promise<Connection>;
+
+const CONNECT_MS = 10_000;
+/** Under the five seconds after which common servers close an idle connection, perhaps as we write to it. */
+const IDLE_MS = 3000;
+
+function headersOf({ method, headers, body }: Call, settings: UpstreamSettings): http.OutgoingHttpHeaders {
+  const hasBody = body.length > 0 || ['POST', 'PUT', 'PATCH'].includes(method);
+  return Object.fromEntries([
+    // A plain reply can be streamed, searched for credentials and shown in a prediction.
+    ['accept-encoding', 'identity'],
+    ...headers,
+    ...Object.entries(settings.headers).map(([name, value]) => [name.toLowerCase(), value]),
+    ...(hasBody ? [['content-length', body.length]] : []),
+  ]);
+}
+
+function connected(request: http.ClientRequest, event: string): Promise<void> {
+  const timer = setTimeout(() => request.destroy(new Error('the connection timed out')), CONNECT_MS);
+  return new Promise<void>((resolve, reject) => {
+    request.on('error', reject);
+    request.once('socket', (socket) => (request.reusedSocket ? resolve() : socket.once(event, resolve)));
+  }).finally(() => clearTimeout(timer));
+}
+
+export function dialerOf(settings: UpstreamSettings): Dial {
+  const base = new URL(settings.url);
+  const isSecure = base.protocol === 'https:';
+  const client = isSecure ? https : http;
+  const agent = new client.Agent({ keepAlive: true, timeout: IDLE_MS });
+
+  return async (call, signal) => {
+    const request = client.request(base.origin, {
+      agent,
+      signal,
+      method: call.method,
+      path: requestTarget(base, call),
+      headers: headersOf(call, settings),
+    });
+    await connected(request, isSecure ? 'secureConnect' : 'connect');
+    return {
+      isOpen: () => !request.destroyed && request.socket?.writable === true,
+      send: () =>
+        new Promise((resolve, reject) => {
+          request.on('response', resolve).on('error', reject);
+          request.on('close', () => reject(new Error('the connection closed')));
+          request.end(call.body);
+        }),
+    };
+  };
+}

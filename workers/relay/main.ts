@@ -1,0 +1,22 @@
+import { Counters } from '../../src/queue/counters.ts';
+import { connectRedis } from '../../src/queue/link.ts';
+import { runAsChild, tellSupervisor } from '../shared/child.ts';
+import type { RelayStart } from '../shared/messages.ts';
+import { Relay } from './relay.ts';
+import { createUpstream } from './upstream.ts';
+
+runAsChild<RelayStart>('relay', ({ redis, workerId, upstreams }, log) => {
+  const link = connectRedis(redis, log);
+  const counters = new Counters(link);
+  const served = Object.entries(upstreams).map(([name, settings]) =>
+    createUpstream(name, settings, counters, log),
+  );
+  const relay = new Relay(link, workerId, served, () => tellSupervisor({ type: 'alive' }));
+  return {
+    async stop() {
+      await relay.stop();
+      await counters.flush();
+      await link.close();
+    },
+  };
+});

@@ -1,0 +1,38 @@
+import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
+import { type Target, upstreamTarget } from '../../src/core/job.ts';
+import type { Log } from '../../src/core/log.ts';
+import { type PacedLimit, paceLimits, parseLimits } from '../../src/core/relay/pacing.ts';
+import type { Counters } from '../../src/queue/counters.ts';
+import { type Dial, dialerOf } from './connection.ts';
+import { credentialsOf } from './credentials.ts';
+
+/** One upstream as this worker knows it. */
+export interface Upstream {
+  name: string;
+  target: Target;
+  settings: UpstreamSettings;
+  limits: PacedLimit[];
+  credentials: string[];
+  dial: Dial;
+  log: Log;
+  count(what: 'sends' | 'refusals' | 'retries' | 'tokens', amount?: number): void;
+}
+
+export function createUpstream(
+  name: string,
+  settings: UpstreamSettings,
+  counters: Counters,
+  log: Log,
+): Upstream {
+  const target = upstreamTarget(name);
+  return {
+    name,
+    target,
+    settings,
+    limits: paceLimits(parseLimits(settings.limits), settings.margin),
+    credentials: credentialsOf(settings),
+    dial: dialerOf(settings),
+    log,
+    count: (what, amount = 1) => counters.add(`${what}|${target}`, amount),
+  };
+}
