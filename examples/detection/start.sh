@@ -16,5 +16,5 @@ if [ ! -d "$model" ]; then
   mv "$model.partial" "$model"
 fi
 
-node ../../scripts/setup.mjs
+(cd ../.. && node scripts/setup.mjs)
 exec node ../../dist/sluice.js serve --config sluice.toml "$@"
