@@ -1,16 +1,19 @@
 import type { DeathReport } from '../../src/core/catalogue.ts';
 import { modelTarget } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
+import { Meter, type TimedJob } from '../../src/core/metrics/meter.ts';
 import type { Counters } from '../../src/queue/counters.ts';
 import type { ToSupervisor } from '../shared/messages.ts';
 import type { HostedModel } from './hosted-model.ts';
 
 /** What a consumer tells its supervisor, and what it adds to the shared counters. */
 export class Reporter {
+  readonly #meters = new Map<string, Meter>();
   #models: ReadonlyMap<string, HostedModel> = new Map();
   #aliveAt = Number.NEGATIVE_INFINITY;
   #runMs = 0;
   #busy = 0;
+  #flushDue = false;
 
   constructor(
     readonly tell: (message: ToSupervisor) => void,
@@ -20,6 +23,7 @@ export class Reporter {
       this.#busy = Math.min(1, this.#runMs / limits.tickMs);
       // A batch longer than a tick counts towards the ticks that follow it.
       this.#runMs = Math.min(5 * limits.tickMs, Math.max(0, this.#runMs - limits.tickMs));
+      for (const meter of this.#meters.values()) meter.endTick();
       this.report();
     }, limits.tickMs);
   }
@@ -30,7 +34,8 @@ export class Reporter {
 
   report(): void {
     const models = Object.fromEntries([...this.#models].map(([name, model]) => [name, model.standing]));
-    this.tell({ type: 'slice', models, busy: this.#busy });
+    const recent = Object.fromEntries([...this.#meters].map(([name, meter]) => [name, meter.recent]));
+    this.tell({ type: 'slice', models, ...{ busy: this.#busy, recent } });
   }
 
   alive(): void {
@@ -49,5 +54,28 @@ export class Reporter {
     this.counters.add(`batches|${modelTarget(name)}`, 1);
     this.counters.add(`rows|${modelTarget(name)}`, rows);
     this.counters.add(`run_ms|${modelTarget(name)}`, ms);
+    this.#meter(name).addBatch(rows, ms);
+  }
+
+  onSuccess(name: string, job: TimedJob): void {
+    this.#meter(name).addJob(job);
+  }
+
+  flush(): Promise<void> {
+    this.#flushDue = false;
+    for (const meter of this.#meters.values()) meter.flush((name, by) => this.counters.add(name, by));
+    return this.counters.flush();
+  }
+
+  /** What is added to it reaches the shared counters soon. */
+  #meter(name: string): Meter {
+    if (!this.#flushDue) setTimeout(() => this.flush(), limits.tickMs / 4);
+    this.#flushDue = true;
+    let meter = this.#meters.get(name);
+    if (!meter) {
+      meter = new Meter(modelTarget(name));
+      this.#meters.set(name, meter);
+    }
+    return meter;
   }
 }

@@ -2,6 +2,8 @@ import { Hono } from 'hono';
 import { type Catalogue, modelHealth } from '../../core/catalogue.ts';
 import { modelTarget, type Target, upstreamTarget } from '../../core/job.ts';
 import type { QueueOverview } from '../../core/job-store.ts';
+import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
+import { sumStages } from '../../core/metrics/stages.ts';
 import { authenticateAdmin } from '../auth.ts';
 import type { Gateway } from '../gateway.ts';
 import { jsonReply } from '../reply.ts';
@@ -18,6 +20,7 @@ function statusOf({ models, upstreams, hosts }: Catalogue, { backlogs, counters,
   return {
     models: models.map(({ name, version, facts }) => {
       const { state, error = null } = modelHealth(hosts, name);
+      const backlog = backlogs.find(({ target }) => target === modelTarget(name));
       return {
         name,
         version,
@@ -25,6 +28,12 @@ function statusOf({ models, upstreams, hosts }: Catalogue, { backlogs, counters,
         error,
         ...traffic(modelTarget(name)),
         loads: counters[`loads|${modelTarget(name)}`] ?? 0,
+        bottleneck: bottleneckOf({
+          state,
+          oldestMs: backlog?.oldestMs ?? 0,
+          isServed: Boolean(backlog?.holders),
+          recent: sumStages([]),
+        }),
         max_batch: facts?.maxBatch ?? null,
         unbatched_because: facts?.unbatchedBecause ?? null,
       };

@@ -1,0 +1,57 @@
+// What slows a model's jobs, and what to change, in plain words.
+import type { ModelState } from '../catalogue.ts';
+import { formatDuration } from '../text.ts';
+import { type StageTotals, stageNames } from './stages.ts';
+
+export interface Situation {
+  state: ModelState;
+  /** How long the oldest job that could start has waited. */
+  oldestMs: number;
+  /** Whether a slice is taking its jobs now. */
+  isServed: boolean;
+  recent: StageTotals;
+}
+
+/** A shorter wait is the price of any queue, and more slices would not end it. */
+const NOTABLE_WAIT_MS = 20;
+const STALLED_MS = 1000;
+
+const whyUnserved: Record<ModelState, string> = {
+  offline: 'Jobs are waiting, and no worker offers this model. Start one.',
+  failed: 'Jobs are waiting, and the model cannot be loaded. Its error says why.',
+  loading: 'Jobs are waiting for the model to load.',
+  idle: 'Jobs are waiting for a slice to load this model. Add slices, or make it resident.',
+  ready: 'Jobs are waiting while the slices serve other models. Add slices or hosts.',
+};
+
+const duration = (ms: number) => (ms < 10 ? `${Number(ms.toPrecision(2))} ms` : formatDuration(ms));
+
+function describeWait(recent: StageTotals): string | undefined {
+  const total = stageNames.reduce((sum, stage) => sum + recent[stage], 0);
+  const wait = Math.max(recent.smoothing, recent.queue);
+  if (recent.smoothing + recent.queue < total / 2 || wait / recent.jobs < NOTABLE_WAIT_MS) return undefined;
+  const share = `${duration(wait / recent.jobs)} of ${duration(total / recent.jobs)}`;
+  return recent.smoothing > recent.queue
+    ? `Jobs are held back by their key's rate (${share}): raise its rate or burst.`
+    : `Jobs wait in the queue (${share}): add slices or hosts.`;
+}
+
+function describeWork({ jobs, preparing, running, finishing }: StageTotals): string {
+  const run = duration(running / jobs);
+  const against = (ms: number) => `${duration(ms / jobs)} a job against ${run}`;
+  if (running >= Math.max(preparing, finishing)) {
+    return `Running the model is the slowest step (${run} a job).`;
+  }
+  return preparing >= finishing
+    ? `Preparing inputs takes longer than running them (${against(preparing)}): send smaller inputs, or speed up their preparation.`
+    : `Finishing results takes longer than running the model (${against(finishing)}): return less, or speed up postprocessing.`;
+}
+
+/** Null when nothing waits and nothing has run lately. */
+export function bottleneckOf({ state, oldestMs, isServed, recent }: Situation): string | null {
+  if (oldestMs >= STALLED_MS && (!isServed || state !== 'ready')) return whyUnserved[state];
+  if (recent.jobs === 0) {
+    return oldestMs >= STALLED_MS ? 'Jobs are waiting, and none has succeeded lately.' : null;
+  }
+  return [describeWait(recent), describeWork(recent)].filter(Boolean).join(' ');
+}

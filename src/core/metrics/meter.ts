@@ -1,0 +1,79 @@
+// One slice's measurements of one model.
+import type { Job, Target, Timings } from '../job.ts';
+import { limits } from '../limits.ts';
+import { batchRows, Histogram } from './histogram.ts';
+import { byStage, latencyMs, RECENT_MS, type StageTotals, stageMs, sumStages } from './stages.ts';
+
+/** A job that has succeeded. Its two instants are on the slice's own clock. */
+export interface TimedJob {
+  job: Pick<Job, 'createdAt' | 'startAt' | 'startedAt'>;
+  timings: Timings;
+  preparingFrom: number;
+  finishingFrom: number;
+}
+
+/** Counts the time that overlapping spans cover only once, if they come roughly in order. */
+class Coverage {
+  #until = 0;
+
+  extend(from: number, ms: number): number {
+    const added = Math.max(0, from + ms - Math.max(from, this.#until));
+    this.#until = Math.max(this.#until, from + ms);
+    return added;
+  }
+}
+
+export class Meter {
+  readonly #stages = byStage((stage) => new Histogram(stageMs[stage]));
+  readonly #latency = new Histogram(latencyMs);
+  readonly #rows = new Histogram(batchRows);
+  readonly #preparing = new Coverage();
+  readonly #finishing = new Coverage();
+  #tick = sumStages([]);
+  #ticks: StageTotals[] = [];
+
+  constructor(readonly target: Target) {}
+
+  get recent(): StageTotals {
+    return sumStages(this.#ticks);
+  }
+
+  /** The stages are written out, since a loop over their names costs several times as much. */
+  addJob({ job, timings: { prepareMs, runMs, finishMs }, preparingFrom, finishingFrom }: TimedJob): void {
+    const { createdAt, startAt, startedAt = startAt } = job;
+    const smoothing = startAt - createdAt;
+    const queue = Math.max(0, startedAt - startAt + finishingFrom - preparingFrom - prepareMs - runMs);
+    this.#stages.smoothing.observe(smoothing);
+    this.#stages.queue.observe(queue);
+    this.#stages.prepare.observe(prepareMs);
+    this.#stages.run.observe(runMs);
+    this.#stages.finish.observe(finishMs);
+    this.#latency.observe(smoothing + queue + prepareMs + runMs + finishMs);
+
+    const tick = this.#tick;
+    tick.jobs++;
+    tick.smoothing += smoothing;
+    tick.queue += queue;
+    tick.prepare += prepareMs;
+    tick.run += runMs;
+    tick.finish += finishMs;
+    tick.preparing += this.#preparing.extend(preparingFrom, prepareMs);
+    tick.finishing += this.#finishing.extend(finishingFrom, finishMs);
+  }
+
+  addBatch(rows: number, ms: number): void {
+    this.#rows.observe(rows);
+    this.#tick.running += ms;
+  }
+
+  flush(add: (counter: string, amount: number) => void): void {
+    for (const histogram of [...Object.values(this.#stages), this.#latency, this.#rows]) {
+      histogram.flush(this.target, add);
+    }
+  }
+
+  endTick(): void {
+    this.#ticks = [...this.#ticks, this.#tick].slice(-RECENT_MS / limits.tickMs);
+    this.#tick = sumStages([]);
+  }
+}
