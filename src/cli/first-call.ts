@@ -7,13 +7,13 @@ import { type Json, stringifyJson } from '../core/json.ts';
 import type { Publication } from '../queue/host-registry.ts';
 
 /** A longer example, such as a whole image's tensor, goes in a file. */
-const inlineLengthMax = 400;
+const INLINE_LENGTH_MAX = 400;
 
 const shellQuote = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
 
 function bodyArgument(example: Json, dataDir: string): string {
   const text = stringifyJson(example);
-  if (text.length <= inlineLengthMax) return shellQuote(text);
+  if (text.length <= INLINE_LENGTH_MAX) return shellQuote(text);
   const file = join(dataDir, 'example.json');
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(file, text);

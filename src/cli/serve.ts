@@ -12,7 +12,7 @@ import { loadSettings, type SettingsFlags, settingsOrigin } from './settings/loa
 import { withWebhookSecrets } from './settings/webhook-secrets.ts';
 
 /** The gateway stops first, since its waiting callers need the workers, and they need Redis. */
-const shareOfGrace = { gateway: 0.6, gatewayAndWorkers: 0.95 };
+const SHARE_OF_GRACE = { gateway: 0.6, gatewayAndWorkers: 0.95 };
 
 function refuseEmpty({ models, models_dir, upstreams, redis }: Config): void {
   if (models_dir || redis.url || Object.keys({ ...models, ...upstreams }).length > 0) return;
@@ -33,10 +33,10 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
     refuseEmpty(written);
     const host = planHost(written, settingsOrigin(flags, environment), environment, log);
     const redis = await redisFor(written, environment, log);
-    const { config, file: secretsFile } = withWebhookSecrets(written);
+    const { config, file: secretsFile } = withWebhookSecrets(written, log);
 
     const graceMs = config.server.shutdown_grace;
-    const server = { ...config.server, shutdown_grace: graceMs * shareOfGrace.gateway };
+    const server = { ...config.server, shutdown_grace: graceMs * SHARE_OF_GRACE.gateway };
     const gateway = await startNodeGateway(
       { ...config, server, redis: { ...config.redis, url: redis.url } },
       log,
@@ -49,7 +49,7 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
       host,
       config,
       redisUrl: redis.url,
-      reread: () => withWebhookSecrets(read()).config,
+      reread: () => withWebhookSecrets(read(), log).config,
       environment,
       logSettings,
       log,
@@ -61,7 +61,7 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
       graceMs,
       reload: () => supervisor.reload(),
       async stop() {
-        const deadline = performance.now() + graceMs * shareOfGrace.gatewayAndWorkers;
+        const deadline = performance.now() + graceMs * SHARE_OF_GRACE.gatewayAndWorkers;
         await gateway.close();
         await supervisor.stop(Math.max(0, deadline - performance.now()));
         await redis.stop();

@@ -1,14 +1,14 @@
 // The halves run apart, and the supervisor under slow or repeated trouble.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { readMachine } from '../../workers/supervisor/machine.ts';
 import { plus } from '../support/graphs.ts';
-import { descendantsOf, folderWith, isAlive, launch, signal, until } from '../support/processes.ts';
+import { descendantsOf, folderWith, freePort, isAlive, launch, signal, until } from '../support/processes.ts';
 import { startRedis } from '../support/redis.ts';
-import { sluiceBin, startSluice } from '../support/sluice.ts';
-import { pathWithout } from './support.ts';
+import { runSluice, sluiceBin, startSluice } from '../support/sluice.ts';
+import { pathWithout, printedCurl } from './support.ts';
 
 const host = { graphs: { add: plus(1) }, config: { slices: { count: 1 } } };
 
@@ -101,4 +101,45 @@ test('started under taskset, it plans within that affinity and refuses more', as
   const greedy = launch('taskset', command, { cwd, env: { SLUICE_SLICES_COUNT: '2' } });
   expect(await greedy.exited).toBe(1);
   expect(greedy.output()).toContain(`may use 1 (its affinity is ${core})`);
+});
+
+test('consumers that cannot start back off, and their model is failed with the cause', async () => {
+  const fault =
+    'if (process.argv[1].endsWith("consumer.js")) { console.error("no start"); process.exit(7); }';
+  const env = { NODE_OPTIONS: `--require ${join(folderWith({ 'fault.cjs': fault }), 'fault.cjs')}` };
+  const sluice = await startSluice('serve', { ...host, env, ready: false });
+  const { models, deaths } = await sluice.until(async () => {
+    const { body } = await sluice.get('/v1/status');
+    return body.models[0].state === 'failed' && body;
+  });
+  expect(models[0].error).toContain('exited with code 7 while starting');
+  expect(deaths[0].stderr).toEqual(['no start']);
+  const times = deaths.map(({ at }) => Date.parse(at)).sort();
+  expect(times[3] - times[2]).toBeGreaterThanOrEqual(500);
+  expect((await sluice.get('/readyz')).status).toBe(503);
+});
+
+test('a stop lets the running batch finish and answers its caller', async () => {
+  const model = `
+import pathlib, time
+
+def predict(inputs):
+    pathlib.Path(__file__).with_name("running").touch()
+    time.sleep(2)
+    return inputs
+`;
+  const config = { ...host.config, models: { echo: { source: 'echo.py' } } };
+  const sluice = await startSluice('serve', { config, files: { 'echo.py': model } });
+  const reply = sluice.predict('echo', { n: 1 });
+  await sluice.until(() => existsSync(join(sluice.folder, 'running')));
+  expect(await sluice.stop()).toBe(0);
+  expect((await reply).body).toEqual({ n: 1 });
+});
+
+test('the environment alone can configure `serve`', async () => {
+  const folder = folderWith({ 'model/model.onnx': plus(1) });
+  const env = { SLUICE_MODEL: join(folder, 'model'), PORT: String(await freePort()) };
+  const sluice = await runSluice(['serve'], { cwd: folder, env });
+  expect(await printedCurl(sluice)).toHaveProperty('y');
+  expect(sluice.output()).toContain(`:${env.PORT}/predictions/model `);
 });

@@ -84,7 +84,12 @@ test('models come and go, and one whose files arrive late is picked up unaided',
   put('models/late/model.onnx', plus(6));
   await sluice.until(async () => (await added('late')) === 6);
 
+  const [consumer] = sluice.pidsOf('consumer.js');
+  signal(consumer, 'SIGSTOP');
+  const { body: stranded } = await sluice.create('extra', { x: [0] });
   rmSync(join(sluice.folder, 'models/Extra.onnx'));
   reload();
   await sluice.until(async () => (await sluice.create('extra', { x: [0] })).status === 404);
+  signal(consumer, 'SIGKILL');
+  expect(await sluice.finished(stranded.id)).toMatchObject({ status: 'failed', code: 'model_not_found' });
 });

@@ -184,11 +184,20 @@ describe('files', () => {
   test('missing webhook secrets are made once, and kept private', () => {
     const own = `whsec_${'a'.repeat(32)}`;
     const written = load(`[keys.a]\nsecret = "1"\n[keys.b]\nsecret = "2"\nwebhook_secrets = ["${own}"]`);
-    const { config, file } = withWebhookSecrets(written);
+    const { config, file } = withWebhookSecrets(written, console);
     expect(config.keys.b.webhook_secrets).toEqual([own]);
     expect(readFileSync(file, 'utf8')).toContain(config.keys.a.webhook_secrets[0]);
     expect(statSync(file).mode & 0o777).toBe(0o600);
-    expect(withWebhookSecrets(written).config).toEqual(config);
+    expect(withWebhookSecrets(written, console).config).toEqual(config);
+  });
+
+  test('a data folder that cannot be made costs only the generated secrets', () => {
+    const written = load('redis.data_dir = "sluice.toml/data"');
+    const warnings = [];
+    expect(withWebhookSecrets(written, { warn: (_, line) => warnings.push(line) })).toEqual({
+      config: written,
+    });
+    expect(warnings).toEqual([expect.stringContaining('Cannot write to the data folder')]);
   });
 });
 

@@ -24,10 +24,17 @@ export interface ChildOptions {
   onExit(workerId: string, report?: DeathReport): void;
 }
 
+interface Life {
+  process: ChildProcess;
+  watch: Watch;
+  spoke: boolean;
+  aliveAt?: number;
+}
+
 /** Counted in ticks, not by the clock, so that a suspended machine does not wake and kill every child. */
-const silentTicksMax = 30;
-const crashLoopFailures = 4;
-const deviceReleaseMsMax = 3000;
+const SILENT_TICKS_MAX = 30;
+const CRASH_LOOP_FAILURES = 4;
+const DEVICE_RELEASE_MS_MAX = 3000;
 
 /** Whether anything in the group was there to be killed. */
 function killGroup({ pid }: ChildProcess): boolean {
@@ -39,61 +46,61 @@ function killGroup({ pid }: ChildProcess): boolean {
 }
 
 export class SupervisedChild {
-  private current?: { process: ChildProcess; watch: Watch; spoke: boolean; aliveAt?: number };
-  private silentTicks = 0;
-  private failures = 0;
-  private lastDeath?: DeathReport;
-  private readonly stopping = new AbortController();
-  private readonly running: Promise<void>;
+  #current?: Life;
+  #silentTicks = 0;
+  #failures = 0;
+  #lastDeath?: DeathReport;
+  readonly #stopping = new AbortController();
+  readonly #running: Promise<void>;
 
-  constructor(private readonly options: ChildOptions) {
-    this.running = this.keepRunning();
+  constructor(readonly options: ChildOptions) {
+    this.#running = this.#keepRunning();
   }
 
   get pid(): number | null {
-    return this.current?.process.pid ?? null;
+    return this.#current?.process.pid ?? null;
   }
 
   /** Whether it has just reached Redis. */
   get live(): boolean {
-    return performance.now() - (this.current?.aliveAt ?? -Infinity) < limits.presenceMs;
+    return performance.now() - (this.#current?.aliveAt ?? -Infinity) < limits.presenceMs;
   }
 
   /** The latest death, while it dies too often to serve. */
   get crashLoop(): DeathReport | undefined {
-    return this.failures >= crashLoopFailures && !this.live ? this.lastDeath : undefined;
+    return this.#failures >= CRASH_LOOP_FAILURES && !this.live ? this.#lastDeath : undefined;
   }
 
   send(message: ToChild): void {
     // A process that has just died is dealt with where it is awaited.
-    this.current?.process.send?.(message, () => {});
+    this.#current?.process.send?.(message, () => {});
   }
 
   /** Call it on each tick in which the child had no excuse for silence. */
   expectWord(): void {
-    if (++this.silentTicks < silentTicksMax) return;
-    this.current?.watch.kill({ why: 'silence', ms: silentTicksMax * limits.tickMs });
+    if (++this.#silentTicks < SILENT_TICKS_MAX) return;
+    this.#current?.watch.kill({ why: 'silence', ms: SILENT_TICKS_MAX * limits.tickMs });
   }
 
   async stop(graceMs: number): Promise<void> {
-    this.stopping.abort();
+    this.#stopping.abort();
     this.send({ type: 'stop', graceMs });
-    const force = setTimeout(() => this.current?.watch.kill(), graceMs);
-    await this.running;
+    const force = setTimeout(() => this.#current?.watch.kill(), graceMs);
+    await this.#running;
     clearTimeout(force);
   }
 
-  private async keepRunning(): Promise<void> {
-    const { signal } = this.stopping;
+  async #keepRunning(): Promise<void> {
+    const { signal } = this.#stopping;
     while (!signal.aborted) {
       const startedAt = performance.now();
-      await this.runOnce();
-      this.failures = failuresAfter(this.failures, performance.now() - startedAt);
-      await delay(restartDelayMs(this.failures), undefined, { signal }).catch(() => {});
+      await this.#runOnce();
+      this.#failures = failuresAfter(this.#failures, performance.now() - startedAt);
+      await delay(restartDelayMs(this.#failures), undefined, { signal }).catch(() => {});
     }
   }
 
-  private spawn(): ChildProcess {
+  #spawn(): ChildProcess {
     const { program, slice, environment } = this.options;
     const command = [...(slice?.pinned ? pinnedTo(slice.cores) : []), process.execPath, programPath(program)];
     return spawnBound(command, 'KILL', {
@@ -106,17 +113,17 @@ export class SupervisedChild {
     });
   }
 
-  private async runOnce(): Promise<void> {
+  async #runOnce(): Promise<void> {
     const { program, slice, greeting, onMessage, onExit } = this.options;
     const workerId = randomUUID();
-    const child = this.spawn();
+    const child = this.#spawn();
     const watch = watchChild(child, { onLine: (line) => process.stderr.write(`${line}\n`) });
-    const current: NonNullable<typeof this.current> = { process: child, watch, spoke: false };
-    this.current = current;
-    this.silentTicks = 0;
+    const current: Life = { process: child, watch, spoke: false };
+    this.#current = current;
+    this.#silentTicks = 0;
     child.on('exit', () => killGroup(child));
     child.on('message', (message: ToSupervisor) => {
-      this.silentTicks = 0;
+      this.#silentTicks = 0;
       current.spoke = true;
       if (message.type === 'alive') current.aliveAt = performance.now();
       onMessage(message);
@@ -124,19 +131,19 @@ export class SupervisedChild {
     for (const message of greeting(workerId)) this.send(message);
 
     const ending = await watch.ended;
-    this.current = undefined;
-    if (this.stopping.signal.aborted) return onExit(workerId);
-    this.lastDeath = explainDeath({
+    this.#current = undefined;
+    if (this.#stopping.signal.aborted) return onExit(workerId);
+    this.#lastDeath = explainDeath({
       ...ending,
       process: program === 'webhooks' ? 'webhook sender' : program,
       slice: slice?.id,
       phase: current.spoke ? 'running' : 'starting',
       cgroupMemoryBytes: slice?.cgroupMemoryBytes,
     });
-    onExit(workerId, this.lastDeath);
+    onExit(workerId, this.#lastDeath);
 
     // A runtime may refuse a device that a dying engine still holds.
-    const deadline = performance.now() + (slice?.devices.length ? deviceReleaseMsMax : 0);
+    const deadline = performance.now() + (slice?.devices.length ? DEVICE_RELEASE_MS_MAX : 0);
     while (performance.now() < deadline && killGroup(child)) await delay(10);
   }
 }

@@ -1,5 +1,5 @@
 // A host's children: a consumer for each slice, the relay and the webhook sender.
-import { existsSync } from 'node:fs';
+
 import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, SliceStatus } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
@@ -15,7 +15,7 @@ import type {
   WebhooksStart,
 } from '../shared/messages.ts';
 import type { SlicePlan } from '../shared/model.ts';
-import { programPath } from '../shared/spawn.ts';
+
 import { type ChildOptions, SupervisedChild } from './child.ts';
 
 export interface CrewOptions {
@@ -41,32 +41,32 @@ function signingSecrets({ keys, webhooks }: Config): Record<string, string[]> {
 
 export class Crew {
   readonly signsFor: string[];
-  private slices: Slice[] = [];
-  private assignment?: AssignModels;
-  private readonly sender?: SupervisedChild;
-  private relay?: { child: SupervisedChild; upstreams: Config['upstreams'] };
+  #slices: Slice[] = [];
+  #assignment?: AssignModels;
+  readonly #sender: SupervisedChild;
+  #relay?: { child: SupervisedChild; upstreams: Config['upstreams'] };
   /** Relays that were replaced, and are finishing their calls. */
-  private readonly retiring = new Set<SupervisedChild>();
+  readonly #retiring = new Set<SupervisedChild>();
 
-  constructor(private readonly options: CrewOptions) {
+  constructor(readonly options: CrewOptions) {
     const secrets = signingSecrets(options.config);
     this.signsFor = Object.keys(secrets);
-    if (!existsSync(programPath('webhooks'))) return;
-    this.sender = this.start<WebhooksStart>('webhooks', { webhooks: options.config.webhooks, secrets });
+
+    this.#sender = this.#start<WebhooksStart>('webhooks', { webhooks: options.config.webhooks, secrets });
   }
 
   get liveUpstreams(): string[] {
-    return this.relay?.child.live ? Object.keys(this.relay.upstreams) : [];
+    return this.#relay?.child.live ? Object.keys(this.#relay.upstreams) : [];
   }
 
   /** Why nothing can be served, if every consumer keeps dying. */
   get outage(): DeathReport | undefined {
-    const deaths = this.slices.map(({ consumer }) => consumer.crashLoop);
+    const deaths = this.#slices.map(({ consumer }) => consumer.crashLoop);
     return deaths.every(Boolean) ? deaths[0] : undefined;
   }
 
   get sliceStatuses(): SliceStatus[] {
-    return this.slices.map(({ plan: { id, cores, pinned, devices }, consumer: { pid, live }, report }) => {
+    return this.#slices.map(({ plan: { id, cores, pinned, devices }, consumer: { pid, live }, report }) => {
       const resident = Object.entries(report?.models ?? {}).filter(([, { state }]) => state === 'ready');
       return {
         id,
@@ -82,51 +82,48 @@ export class Crew {
   }
 
   standingsOf(name: string): ModelStanding[] {
-    return this.slices.flatMap(({ consumer, report }) =>
+    return this.#slices.flatMap(({ consumer, report }) =>
       consumer.live && report && Object.hasOwn(report.models, name) ? (report.models[name] ?? []) : [],
     );
   }
 
   /** Consumers start with the first call, so a host with no models has none. */
   assign(assignment: AssignModels): void {
-    if (isDeepStrictEqual(assignment, this.assignment)) return;
-    this.assignment = assignment;
-    for (const { consumer } of this.slices) consumer.send(assignment);
-    if (this.slices.length === 0) this.slices = this.options.plans.map((plan) => this.startSlice(plan));
+    if (isDeepStrictEqual(assignment, this.#assignment)) return;
+    this.#assignment = assignment;
+    for (const { consumer } of this.#slices) consumer.send(assignment);
+    if (this.#slices.length === 0) this.#slices = this.options.plans.map((plan) => this.#startSlice(plan));
   }
 
   relayTo(upstreams: Config['upstreams']): void {
-    if (isDeepStrictEqual(upstreams, this.relay?.upstreams ?? {})) return;
-    const old = this.relay?.child;
+    if (isDeepStrictEqual(upstreams, this.#relay?.upstreams ?? {})) return;
+    const old = this.#relay?.child;
     const any = Object.keys(upstreams).length > 0;
-    this.relay = any ? { child: this.start<RelayStart>('relay', { upstreams }), upstreams } : undefined;
+    this.#relay = any ? { child: this.#start<RelayStart>('relay', { upstreams }), upstreams } : undefined;
     if (!old) return;
-    this.retiring.add(old);
-    void old.stop(this.options.config.server.shutdown_grace).then(() => this.retiring.delete(old));
+    this.#retiring.add(old);
+    void old.stop(this.options.config.server.shutdown_grace).then(() => this.#retiring.delete(old));
   }
 
   /** Only consumers speak while Redis is away. */
   checkSilence(reachesRedis: boolean): void {
-    for (const { consumer } of this.slices) consumer.expectWord();
-    if (reachesRedis) for (const child of [this.sender, this.relay?.child]) child?.expectWord();
+    for (const { consumer } of this.#slices) consumer.expectWord();
+    if (reachesRedis) for (const child of [this.#sender, this.#relay?.child]) child?.expectWord();
   }
 
   async stop(graceMs: number): Promise<void> {
-    const consumers = this.slices.map(({ consumer }) => consumer);
-    const children = [...consumers, this.relay?.child, ...this.retiring, this.sender];
+    const consumers = this.#slices.map(({ consumer }) => consumer);
+    const children = [...consumers, this.#relay?.child, ...this.#retiring, this.#sender];
     await Promise.all(children.map((child) => child?.stop(graceMs)));
   }
 
-  private start<S extends Start>(
-    program: ChildOptions['program'],
-    own: Omit<S, keyof Start>,
-  ): SupervisedChild {
+  #start<S extends Start>(program: ChildOptions['program'], own: Omit<S, keyof Start>): SupervisedChild {
     const { environment, common, onMessage, onExit } = this.options;
     const greeting = (workerId: string): [Start] => [{ ...common, ...own, workerId }];
     return new SupervisedChild({ program, environment, greeting, onMessage, onExit });
   }
 
-  private startSlice(plan: SlicePlan): Slice {
+  #startSlice(plan: SlicePlan): Slice {
     const { config, environment, common, onMessage, onExit } = this.options;
     const consumer = new SupervisedChild({
       program: 'consumer',
@@ -134,7 +131,7 @@ export class Crew {
       environment,
       greeting: (workerId) => {
         const start: ConsumerStart = { ...common, workerId, slice: plan, allow: config.webhooks.allow };
-        return this.assignment ? [start, this.assignment] : [start];
+        return this.#assignment ? [start, this.#assignment] : [start];
       },
       onMessage(message) {
         if (message.type === 'slice') slice.report = message;

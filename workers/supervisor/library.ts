@@ -10,19 +10,19 @@ import { afterReport, type Offer } from './offer.ts';
 import { resolveModel } from './sources/resolve.ts';
 import type { ResolveOptions } from './sources/source.ts';
 
-const retryMs = { first: 1000, max: 30_000 };
+const RETRY_MS = { first: 1000, max: 30_000 };
 
 export class Library {
-  private byName = new Map<string, Offer>();
-  private reading = new AbortController();
+  #byName = new Map<string, Offer>();
+  #reading = new AbortController();
 
   constructor(
-    private readonly options: Omit<ResolveOptions, 'signal'>,
-    private readonly onChange: () => void,
+    readonly options: Omit<ResolveOptions, 'signal'>,
+    readonly onChange: () => void,
   ) {}
 
   get offers(): Offer[] {
-    return [...this.byName.values()];
+    return [...this.#byName.values()];
   }
 
   get assignment(): AssignModels {
@@ -36,26 +36,26 @@ export class Library {
   /** Each model goes on as it was until its new files have been read. */
   offer(models: Map<string, ModelSettings>): void {
     this.close();
-    this.reading = new AbortController();
-    this.byName = new Map([...models.keys()].map((name) => [name, this.byName.get(name) ?? { name }]));
-    for (const [name, settings] of models) void this.read(name, settings, this.reading.signal);
+    this.#reading = new AbortController();
+    this.#byName = new Map([...models.keys()].map((name) => [name, this.#byName.get(name) ?? { name }]));
+    for (const [name, settings] of models) void this.#read(name, settings, this.#reading.signal);
     this.onChange();
   }
 
   hear({ models }: SliceReport): void {
     for (const [name, standing] of Object.entries(models))
-      this.change(name, (offer) => afterReport(offer, standing));
+      this.#change(name, (offer) => afterReport(offer, standing));
   }
 
   close(): void {
-    this.reading.abort();
+    this.#reading.abort();
   }
 
-  private change(name: string, next: (offer: Offer) => Offer): void {
-    const before = this.byName.get(name);
+  #change(name: string, next: (offer: Offer) => Offer): void {
+    const before = this.#byName.get(name);
     const after = before && next(before);
     if (!after || isDeepStrictEqual(before, after)) return;
-    this.byName.set(name, after);
+    this.#byName.set(name, after);
     if (after.error && after.error !== before.error) {
       const outcome = after.assigned ? `"${name}" keeps its old version` : `"${name}" cannot be served`;
       this.options.log.error({ model: name }, `${outcome}. ${after.error}`);
@@ -63,16 +63,16 @@ export class Library {
     this.onChange();
   }
 
-  private async read(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
+  async #read(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
     for (let failures = 1; !signal.aborted; failures++) {
       try {
         const source = currentSource(settings.source);
         const assigned = await resolveModel(name, { ...settings, source }, { ...this.options, signal });
-        if (!signal.aborted) this.change(name, (offer) => ({ ...offer, assigned, error: undefined }));
+        if (!signal.aborted) this.#change(name, (offer) => ({ ...offer, assigned, error: undefined }));
         return;
       } catch (error) {
-        if (!signal.aborted) this.change(name, (offer) => ({ ...offer, error: messageOf(error) }));
-        await delay(backoffMs(failures, retryMs.first, retryMs.max), undefined, { signal }).catch(() => {});
+        if (!signal.aborted) this.#change(name, (offer) => ({ ...offer, error: messageOf(error) }));
+        await delay(backoffMs(failures, RETRY_MS.first, RETRY_MS.max), undefined, { signal }).catch(() => {});
       }
     }
   }

@@ -13,11 +13,11 @@ export interface Plan {
 }
 
 /** Far above any real host, and low enough that a stray digit does not start a million processes. */
-const slicesMax = 1024;
+const SLICES_MAX = 1024;
 /** A consumer, an engine and a small model. The default plan leaves each slice this much. */
-const sliceBytesMin = 512 * 2 ** 20;
+const SLICE_BYTES_MIN = 512 * 2 ** 20;
 /** The rest is for Redis, the gateway and the consumers themselves. */
-const enginesShareOfMemory = 0.7;
+const ENGINES_SHARE_OF_MEMORY = 0.7;
 
 const plural = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
@@ -66,7 +66,7 @@ function defaultCount(settings: SliceSettings, usable: number, { memoryBytes }: 
   // Without `devices`, several slices would each take the whole accelerator.
   if (settings.provider !== 'cpu') return 1;
   const width = settings.cores_each ?? (usable <= 4 ? 1 : usable <= 16 ? 2 : 4);
-  const fitInMemory = memoryBytes / (settings.memory_limit ?? sliceBytesMin);
+  const fitInMemory = memoryBytes / (settings.memory_limit ?? SLICE_BYTES_MIN);
   return Math.max(1, Math.floor(Math.min(usable / width, fitInMemory)));
 }
 
@@ -104,8 +104,8 @@ export function planSlices(
   environment: Environment,
 ): Plan {
   const asked = [settings.count ?? 1, settings.slices_per_device, Number(settings.devices) || 1];
-  if (Math.max(...asked) > slicesMax)
-    throw new SetupError(`A host takes up to ${slicesMax} slices and devices.`);
+  if (Math.max(...asked) > SLICES_MAX)
+    throw new SetupError(`A host takes up to ${SLICES_MAX} slices and devices.`);
 
   const usable = Math.max(1, Math.min(machine.cores.length, Math.floor(machine.quota ?? Infinity)));
   const ids = deviceIds(settings, environment[settings.device_env]);
@@ -113,7 +113,7 @@ export function planSlices(
   const count = devices?.length ?? settings.count ?? defaultCount(settings, usable, machine);
   const { threads, outnumbered, coresOf } = shareCores(settings, count, usable, machine);
   const memoryBytes =
-    settings.memory_limit ?? Math.floor((machine.memoryBytes * enginesShareOfMemory) / count);
+    settings.memory_limit ?? Math.floor((machine.memoryBytes * ENGINES_SHARE_OF_MEMORY) / count);
 
   const slices = Array.from({ length: count }, (_, index) => ({
     id: `${hostId}/${index}`,

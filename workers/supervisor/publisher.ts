@@ -21,56 +21,56 @@ const gist = (publication: Publication) => ({
 });
 
 export class Publisher {
-  private lasting?: ModelEntry[];
-  private written?: Publication;
-  private failure?: string;
-  private wanted?: 'always' | 'if changed';
-  private writing?: Promise<void>;
-  private closed = false;
+  #lasting?: ModelEntry[];
+  #written?: Publication;
+  #failure?: string;
+  #wanted?: 'always' | 'if changed';
+  #writing?: Promise<void>;
+  #closed = false;
 
-  constructor(private readonly options: PublisherOptions) {}
+  constructor(readonly options: PublisherOptions) {}
 
   get reachesRedis(): boolean {
-    return this.written !== undefined;
+    return this.#written !== undefined;
   }
 
   publish(when: 'always' | 'if changed'): void {
-    if (this.closed) return;
-    if (this.wanted !== 'always') this.wanted = when;
-    this.writing ??= this.writeWhileWanted();
+    if (this.#closed) return;
+    if (this.#wanted !== 'always') this.#wanted = when;
+    this.#writing ??= this.#writeWhileWanted();
   }
 
   /** Resolves once no write can follow. */
   async close(): Promise<void> {
-    this.closed = true;
-    await this.writing;
+    this.#closed = true;
+    await this.#writing;
   }
 
-  private async writeWhileWanted(): Promise<void> {
+  async #writeWhileWanted(): Promise<void> {
     // Changes that come together share a write.
     await new Promise(setImmediate);
-    while (this.wanted && !this.closed) {
-      const always = this.wanted === 'always';
-      this.wanted = undefined;
-      await this.write(always).catch((error) => this.fail(messageOf(error)));
+    while (this.#wanted && !this.#closed) {
+      const always = this.#wanted === 'always';
+      this.#wanted = undefined;
+      await this.#write(always).catch((error) => this.#fail(messageOf(error)));
     }
-    this.writing = undefined;
+    this.#writing = undefined;
   }
 
-  private async write(always: boolean): Promise<void> {
+  async #write(always: boolean): Promise<void> {
     const { registry, borrows, describe, onPublished } = this.options;
-    if (!this.lasting || (always && borrows())) this.lasting = (await registry.catalogue()).models;
-    const publication = describe(this.lasting);
-    if (!always && this.written && isDeepStrictEqual(gist(this.written), gist(publication))) return;
+    if (!this.#lasting || (always && borrows())) this.#lasting = (await registry.catalogue()).models;
+    const publication = describe(this.#lasting);
+    if (!always && this.#written && isDeepStrictEqual(gist(this.#written), gist(publication))) return;
     await registry.publish(publication);
-    this.written = publication;
-    this.failure = undefined;
+    this.#written = publication;
+    this.#failure = undefined;
     onPublished?.(publication);
   }
 
-  private fail(failure: string): void {
-    if (failure !== this.failure) this.options.log.warn({}, `Cannot publish this host's status: ${failure}`);
-    this.failure = failure;
-    this.written = undefined;
+  #fail(failure: string): void {
+    if (failure !== this.#failure) this.options.log.warn({}, `Cannot publish this host's status: ${failure}`);
+    this.#failure = failure;
+    this.#written = undefined;
   }
 }

@@ -1,7 +1,7 @@
 import { backoffMs } from '../../src/core/backoff.ts';
 
 /** A process that lived this long was not in a crash loop. */
-const steadyMs = 10_000;
+const STEADY_MS = 10_000;
 
 /** Nothing after one failure, then doubling. */
 export const restartDelayMs = (failures: number): number =>
@@ -9,4 +9,4 @@ export const restartDelayMs = (failures: number): number =>
 
 /** Failures in a row, counting the death of a process that lived for `livedMs`. */
 export const failuresAfter = (failures: number, livedMs: number): number =>
-  livedMs >= steadyMs ? 1 : failures + 1;
+  livedMs >= STEADY_MS ? 1 : failures + 1;

@@ -30,72 +30,72 @@ export interface SupervisorOptions {
   onPublished?(publication: Publication): void;
 }
 
-const deathsKept = 20;
-const readOnlyAtStart = ['server', 'redis', 'queue', 'slices', 'keys', 'webhooks'] as const;
+const DEATHS_KEPT = 20;
+const READ_ONLY_AT_START = ['server', 'redis', 'queue', 'slices', 'keys', 'webhooks'] as const;
 /** Kept back from the children's grace, to hand back the leases of any that had to be killed. */
-const handBackMs = 500;
+const HAND_BACK_MS = 500;
 
 export class Supervisor {
-  private readonly link: RedisLink;
-  private readonly registry: HostRegistry;
-  private readonly publisher: Publisher;
-  private readonly library: Library;
-  private readonly crew: Crew;
-  private readonly ticker: NodeJS.Timeout;
-  private readonly revocations = new Set<Promise<unknown>>();
-  private config: Config;
-  private deaths: DeathReport[] = [];
-  private offersModels = false;
-  private stopping = false;
+  readonly #link: RedisLink;
+  readonly #registry: HostRegistry;
+  readonly #publisher: Publisher;
+  readonly #library: Library;
+  readonly #crew: Crew;
+  readonly #ticker: NodeJS.Timeout;
+  readonly #revocations = new Set<Promise<unknown>>();
+  #config: Config;
+  #deaths: DeathReport[] = [];
+  #offersModels = false;
+  #stopping = false;
 
-  constructor(private readonly options: SupervisorOptions) {
+  constructor(readonly options: SupervisorOptions) {
     const { host, config, environment, log, onPublished } = options;
     const redis = { ...config.redis, url: options.redisUrl };
-    this.config = config;
-    this.link = connectRedis(redis, log);
-    this.registry = new HostRegistry(this.link);
+    this.#config = config;
+    this.#link = connectRedis(redis, log);
+    this.#registry = new HostRegistry(this.#link);
 
-    this.publisher = new Publisher({
-      registry: this.registry,
+    this.#publisher = new Publisher({
+      registry: this.#registry,
       log,
-      borrows: () => this.library.offers.some(({ proven }) => !proven),
-      describe: (lasting) => this.describe(lasting),
+      borrows: () => this.#library.offers.some(({ proven }) => !proven),
+      describe: (lasting) => this.#describe(lasting),
       onPublished,
     });
-    this.library = new Library({ environment, log, onProgress: showDownloads(process.stderr) }, () =>
-      this.assign(),
+    this.#library = new Library({ environment, log, onProgress: showDownloads(process.stderr) }, () =>
+      this.#assign(),
     );
-    this.crew = new Crew({
+    this.#crew = new Crew({
       config,
       plans: host.slices,
       environment,
       common: { type: 'start', redis, queue: config.queue, log: options.logSettings },
-      onMessage: (message) => this.hear(message),
-      onExit: (workerId, report) => this.afterExit(workerId, report),
+      onMessage: (message) => this.#hear(message),
+      onExit: (workerId, report) => this.#afterExit(workerId, report),
     });
 
-    this.crew.relayTo(config.upstreams);
-    this.library.offer(host.models);
-    this.registry.onReload(() => this.reload());
-    this.registry.startSweeping();
-    this.ticker = setInterval(() => {
-      this.crew.checkSilence(this.publisher.reachesRedis);
-      this.publisher.publish('always');
+    this.#crew.relayTo(config.upstreams);
+    this.#library.offer(host.models);
+    this.#registry.onReload(() => this.reload());
+    this.#registry.startSweeping();
+    this.#ticker = setInterval(() => {
+      this.#crew.checkSilence(this.#publisher.reachesRedis);
+      this.#publisher.publish('always');
     }, limits.tickMs);
   }
 
   /** Takes up changes to models and upstreams. Settings with a mistake in them change nothing. */
   reload(): void {
     const { log, reread, config: first } = this.options;
-    if (this.stopping) return;
+    if (this.#stopping) return;
     try {
       const config = reread();
       const models = listModels(config);
-      this.config = config;
-      this.crew.relayTo(config.upstreams);
-      this.library.offer(models);
+      this.#config = config;
+      this.#crew.relayTo(config.upstreams);
+      this.#library.offer(models);
       log.info({}, 'Reloaded the settings, and reading the models again.');
-      const unapplied = readOnlyAtStart.filter(
+      const unapplied = READ_ONLY_AT_START.filter(
         (section) => !isDeepStrictEqual(first[section], config[section]),
       );
       if (unapplied.length > 0) log.warn({}, `Changes to [${unapplied.join('], [')}] need a restart.`);
@@ -106,64 +106,66 @@ export class Supervisor {
 
   /** Running batches finish, and every other job goes back to its lane. */
   async stop(graceMs: number): Promise<void> {
-    this.stopping = true;
-    clearInterval(this.ticker);
-    this.library.close();
+    this.#stopping = true;
+    clearInterval(this.#ticker);
+    this.#library.close();
     // If Redis is away, the status and the leases lapse by themselves.
-    const withdrawn = this.publisher.close().then(() => this.registry.withdraw(this.options.host.id));
-    await Promise.allSettled([withdrawn, this.crew.stop(Math.max(graceMs / 2, graceMs - handBackMs))]);
-    await Promise.all(this.revocations);
-    await this.registry.close();
-    await this.link.close();
+    const withdrawn = this.#publisher.close().then(() => this.#registry.withdraw(this.options.host.id));
+    await Promise.allSettled([withdrawn, this.#crew.stop(Math.max(graceMs / 2, graceMs - HAND_BACK_MS))]);
+    await Promise.all(this.#revocations);
+    await this.#registry.close();
+    await this.#link.close();
   }
 
-  private assign(): void {
-    this.offersModels ||= this.library.offers.length > 0;
-    if (this.offersModels && !this.stopping) this.crew.assign(this.library.assignment);
-    this.publisher.publish('if changed');
+  #assign(): void {
+    this.#offersModels ||= this.#library.offers.length > 0;
+    if (this.#offersModels && !this.#stopping) this.#crew.assign(this.#library.assignment);
+    this.#publisher.publish('if changed');
   }
 
-  private hear(message: ToSupervisor): void {
-    if (message.type === 'slice') this.library.hear(message);
-    if (message.type === 'death') this.remember(message.report);
-    this.publisher.publish('if changed');
+  #hear(message: ToSupervisor): void {
+    if (message.type === 'slice') this.#library.hear(message);
+    if (message.type === 'death') this.#remember(message.report);
+    this.#publisher.publish('if changed');
   }
 
-  private afterExit(workerId: string, report?: DeathReport): void {
-    const revoked = this.registry.revoke(workerId).catch(() => {});
-    this.revocations.add(revoked);
-    void revoked.then(() => this.revocations.delete(revoked));
+  #afterExit(workerId: string, report?: DeathReport): void {
+    const revoked = this.#registry.revoke(workerId).catch(() => {});
+    this.#revocations.add(revoked);
+    void revoked.then(() => this.#revocations.delete(revoked));
     if (!report) return;
     // Its last lines have just been passed on to the log.
     const { cause, fix, stderr: _, ...facts } = report;
     this.options.log.error(facts, `${cause} ${fix}`);
-    this.remember(report);
-    this.publisher.publish('if changed');
+    this.#remember(report);
+    this.#publisher.publish('if changed');
   }
 
-  private remember(report: DeathReport): void {
-    this.deaths = [report, ...this.deaths].slice(0, deathsKept);
+  #remember(report: DeathReport): void {
+    this.#deaths = [report, ...this.#deaths].slice(0, DEATHS_KEPT);
   }
 
-  private describe(lasting: ModelEntry[]): Publication {
-    const { crew, library, options } = this;
+  #describe(lasting: ModelEntry[]): Publication {
+    const crew = this.#crew;
+    const { offers } = this.#library;
+    const { host } = this.options;
     const outage = crew.outage && `${crew.outage.cause} ${crew.outage.fix}`;
     const healthOfOffer = (offer: Offer) => healthOf(offer, crew.standingsOf(offer.name), outage);
     const lastingByName = new Map(lasting.map((entry) => [entry.name, entry]));
     return {
-      publisher: options.host.publisher,
+      publisher: host.publisher,
       host: {
-        id: options.host.id,
+        id: host.id,
         slices: crew.sliceStatuses,
-        models: Object.fromEntries(library.offers.map((offer) => [offer.name, healthOfOffer(offer)])),
+        models: Object.fromEntries(offers.map((offer) => [offer.name, healthOfOffer(offer)])),
         upstreams: crew.liveUpstreams,
         signsFor: crew.signsFor,
-        deaths: this.deaths,
+        deaths: this.#deaths,
       },
-      models: library.offers.map((offer) =>
+      models: offers.map((offer) =>
         entryOf(offer, healthOfOffer(offer).state, lastingByName.get(offer.name)),
       ),
-      upstreams: Object.entries(this.config.upstreams).map(([name, { limits, concurrency }]) => ({
+      upstreams: Object.entries(this.#config.upstreams).map(([name, { limits, concurrency }]) => ({
         name,
         limits,
         concurrency,

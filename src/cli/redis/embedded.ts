@@ -25,15 +25,15 @@ interface Server {
   gone: Promise<string>;
 }
 
-const socketName = 'redis.sock';
-const lastLinesMax = 6;
+const SOCKET_NAME = 'redis.sock';
+const LAST_LINES_MAX = 6;
 /** Whatever it has acknowledged is already written, so ending it by force loses nothing. */
-const stopMsMax = 2000;
+const STOP_MS_MAX = 2000;
 
 function argumentsFor({ durability }: RedisSettings): string[] {
   return Object.entries({
     port: '0',
-    unixsocket: socketName,
+    unixsocket: SOCKET_NAME,
     unixsocketperm: '600',
     save: '',
     appendonly: 'yes',
@@ -53,7 +53,7 @@ function launch(command: string[], cwd: string, env: Environment, log: Log): Ser
   const ready = new Promise<true>((resolve) => {
     for (const input of [process.stdout, process.stderr].filter((stream) => stream !== null)) {
       createInterface({ input }).on('line', (line) => {
-        if (lines.push(line) > lastLinesMax) lines.shift();
+        if (lines.push(line) > LAST_LINES_MAX) lines.shift();
         log[/truncat|error/i.test(line) ? 'warn' : 'debug']({}, `Redis: ${line}`);
         if (/ready to accept connections/i.test(line)) resolve(true);
       });
@@ -117,11 +117,11 @@ export async function startEmbeddedRedis(
   const running = keepRunning();
 
   return {
-    url: `unix://${join(folder.shortPath, socketName)}`,
+    url: `unix://${join(folder.shortPath, SOCKET_NAME)}`,
     async stop() {
       stopping.abort();
       server.process.kill('SIGTERM');
-      const force = setTimeout(() => server.process.kill('SIGKILL'), stopMsMax);
+      const force = setTimeout(() => server.process.kill('SIGKILL'), STOP_MS_MAX);
       await running;
       clearTimeout(force);
       folder.release();

@@ -12,8 +12,8 @@ export interface FindOptions {
   onInstall?(what: string): void;
 }
 
-const serverNames = ['valkey-server', 'redis-server'];
-const serversIn = (folder: string) => programsIn([join(folder, 'bin')], serverNames);
+const SERVER_NAMES = ['valkey-server', 'redis-server'];
+const serversIn = (folder: string) => programsIn([join(folder, 'bin')], SERVER_NAMES);
 
 /** Adds to `failures` why each server before it would not do. */
 async function firstUsable(servers: string[], environment: Environment, failures: string[]) {
@@ -62,7 +62,7 @@ export async function findRedisServer(options: FindOptions): Promise<string> {
   const { installDir, environment } = options;
   const home = resolve(installDir, 'server');
   const failures: string[] = [];
-  const present = [...programsOnPath(environment, serverNames), ...serversIn(home)];
+  const present = [...programsOnPath(environment, SERVER_NAMES), ...serversIn(home)];
   const server =
     (await firstUsable(present, environment, failures)) ?? (await installPrivately(home, options, failures));
   if (server) return server;

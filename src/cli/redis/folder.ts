@@ -19,7 +19,7 @@ export interface RedisFolder {
 /** An address holds 103 bytes on macOS, and a socket's own name takes up to 20 of them. */
 const fitsSockets = (folder: string) => Buffer.byteLength(folder) <= 80;
 /** Processes that were killed a moment ago may not have closed their sockets yet. */
-const dyingMs = 2000;
+const DYING_MS = 2000;
 
 function shorten(path: string): { shortPath: string; remove(): void } {
   if (fitsSockets(path)) return { shortPath: path, remove() {} };
@@ -43,7 +43,7 @@ async function isListening(path: string): Promise<boolean> {
 }
 
 async function fallSilent(sockets: string[]): Promise<boolean> {
-  const deadline = performance.now() + dyingMs;
+  const deadline = performance.now() + DYING_MS;
   while ((await Promise.all(sockets.map(isListening))).includes(true)) {
     if (performance.now() > deadline) return false;
     await delay(25);

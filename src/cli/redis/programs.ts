@@ -3,7 +3,7 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
 import type { Environment } from '../../core/config/config.ts';
 
-const runMsMax = 5 * 60_000;
+const RUN_MS_MAX = 5 * 60_000;
 
 function isProgram(path: string): boolean {
   try {
@@ -24,7 +24,7 @@ export const programsOnPath = ({ PATH = '' }: Environment, names: string[]): str
 /** Resolves with what the program printed, or rejects with the end of its complaint. */
 export function run(program: string, args: string[], env: Environment): Promise<string> {
   return new Promise((resolve, reject) => {
-    execFile(program, args, { env, timeout: runMsMax, maxBuffer: 2 ** 24 }, (error, stdout, stderr) => {
+    execFile(program, args, { env, timeout: RUN_MS_MAX, maxBuffer: 2 ** 24 }, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       const reason = error.killed ? 'it took too long' : stderr.trim().split('\n').slice(-2).join(' ');
       reject(new Error(`${basename(program)} failed: ${reason || `code ${error.code}`}`));

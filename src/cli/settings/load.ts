@@ -20,12 +20,12 @@ export interface SettingsFlags {
   models?: string[];
 }
 
-const defaultFile = 'sluice.toml';
-const flagPaths = { redis: ['redis', 'url'], host: ['server', 'host'], port: ['server', 'port'] } as const;
+const DEFAULT_FILE = 'sluice.toml';
+const FLAG_PATHS = { redis: ['redis', 'url'], host: ['server', 'host'], port: ['server', 'port'] } as const;
 
 function flagLayers(flags: SettingsFlags): Layer[] {
-  return Object.entries(flagPaths).flatMap(([flag, path]) => {
-    const text = flags[flag as keyof typeof flagPaths];
+  return Object.entries(FLAG_PATHS).flatMap(([flag, path]) => {
+    const text = flags[flag as keyof typeof FLAG_PATHS];
     return text === undefined ? [] : textLayer(`--${flag}`, path, text);
   });
 }
@@ -43,7 +43,7 @@ function modelLayers(written: string[]): Layer[] {
     const name = nameOfSource(source);
     const other = sources.get(name) ?? source;
     if (other !== source) {
-      throw new SetupError(`${other} and ${source} would both be "${name}". Name them in ${defaultFile}.`);
+      throw new SetupError(`${other} and ${source} would both be "${name}". Name them in ${DEFAULT_FILE}.`);
     }
     sources.set(name, source);
     return { origin: argument, values: { models: { [name]: { source } } }, expands: false };
@@ -66,7 +66,7 @@ function refuseOpenDoor({ server, keys }: Config): void {
 export function loadSettings(role: Role, flags: SettingsFlags, environment: Environment): Config {
   const fromVariable = environment.SLUICE_MODEL ? [environment.SLUICE_MODEL] : [];
   const sources = flags.models?.length ? flags.models : fromVariable;
-  const file = flags.config ?? (sources.length === 0 && existsSync(defaultFile) ? defaultFile : undefined);
+  const file = flags.config ?? (sources.length === 0 && existsSync(DEFAULT_FILE) ? DEFAULT_FILE : undefined);
   const config = parseConfig(file === undefined ? '' : readText(file), {
     role,
     environment,
@@ -75,7 +75,7 @@ export function loadSettings(role: Role, flags: SettingsFlags, environment: Envi
   });
   if (role !== 'worker') refuseOpenDoor(config);
 
-  const base = dirname(resolve(file ?? defaultFile));
+  const base = dirname(resolve(file ?? DEFAULT_FILE));
   const baseOf = (...path: string[]) => (environment[variableFor(path)] ? '.' : base);
   const models = Object.entries(config.models).map(([name, model]) => [name, withAbsolutePaths(base, model)]);
   return {
@@ -90,7 +90,7 @@ export function loadSettings(role: Role, flags: SettingsFlags, environment: Envi
 export function settingsOrigin({ config, models }: SettingsFlags, environment: Environment): string {
   const { SLUICE_CONFIG, SLUICE_MODEL, SLUICE_MODELS_DIR } = environment;
   return JSON.stringify([
-    resolve(config ?? defaultFile),
+    resolve(config ?? DEFAULT_FILE),
     models,
     SLUICE_CONFIG,
     SLUICE_MODEL,

@@ -14,7 +14,7 @@ export interface ParseOptions {
   flags?: Layer[];
 }
 
-const problemsShownMax = 20;
+const PROBLEMS_SHOWN_MAX = 20;
 
 /** Where a role's variable is unset, `ignored` and `optional` settings are left out and do no harm. */
 function needOf(role: Role, [section, key, field]: Path): 'needed' | 'optional' | 'ignored' {
@@ -79,7 +79,7 @@ function sharedSecrets({ keys }: Config): Problem[] {
 }
 
 function refusal(layers: Layer[], problems: Problem[]): SetupError {
-  const lines = problems.slice(0, problemsShownMax).map(({ path, message }) => {
+  const lines = problems.slice(0, PROBLEMS_SHOWN_MAX).map(({ path, message }) => {
     const stop = /[.?]$/.test(message) ? '' : '.';
     return `${layerOf(layers, path)?.origin}: ${spell(path)}: ${message}${stop}`;
   });
