@@ -1,7 +1,8 @@
 // The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
-import type { Catalogue } from './catalogue.ts';
+import type { Catalogue, UpstreamEntry } from './catalogue.ts';
 import type { Rate } from './config/units.ts';
 import type { Job, JobSpec, Priority, Target } from './job.ts';
+import type { UpstreamUse } from './relay/pacing.ts';
 
 /** The bounds of one API key. */
 export interface Allowance {
@@ -87,6 +88,8 @@ export interface JobStore {
   /** May be up to `maxAgeMs` old. */
   catalogue(maxAgeMs: number): Promise<Catalogue>;
   overview(): Promise<QueueOverview>;
+  /** In the order given. */
+  upstreamUse(upstreams: UpstreamEntry[]): Promise<UpstreamUse[]>;
   /** Adds to the shared counters, soon and without fail-safety. */
   count(counter: string, amount: number): void;
   /** Asks every supervisor to read its settings and models again. */

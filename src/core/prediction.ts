@@ -2,6 +2,7 @@
 import { decodeText } from './bytes.ts';
 import { type Delivery, type Job, type JobState, targetName } from './job.ts';
 import { RawJson } from './json.ts';
+import { replyAsOutput } from './relay/message.ts';
 import { decodeFrame } from './tensor/frame.ts';
 import { tensorToJson } from './tensor/to-json.ts';
 
@@ -20,6 +21,7 @@ const raw = (bytes: Uint8Array | undefined) => bytes && new RawJson(decodeText(b
 
 /** A call that asked for tensors can be polled and listed too, if it had an `Idempotency-Key`. */
 function outputOf({ output, spec }: Job) {
+  if (output && spec.format === 'http') return replyAsOutput(output);
   if (!output || spec.reply !== 'tensors') return raw(output);
   const tensors = Object.entries(decodeFrame(output).tensors);
   return Object.fromEntries(tensors.map(([name, tensor]) => [name, tensorToJson(tensor)]));

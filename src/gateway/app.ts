@@ -5,6 +5,7 @@ import { quote } from '../core/text.ts';
 import type { Gateway } from './gateway.ts';
 import { nativeRoutes } from './native/routes.ts';
 import { operationsRoutes } from './operations/routes.ts';
+import { relayRoutes } from './relay/routes.ts';
 import { errorHandler, problemDetails } from './reply.ts';
 
 /** The whole HTTP API, on Web APIs alone. */
@@ -15,7 +16,8 @@ export function createApp(gateway: Gateway): Hono {
     app.use(cors({ origin: origins.includes('*') ? '*' : origins, exposeHeaders: ['*'], maxAge: 600 }));
   }
 
-  for (const routes of [...nativeRoutes(gateway), ...operationsRoutes(gateway)]) app.route('/', routes);
+  for (const routes of [...nativeRoutes(gateway), relayRoutes(gateway), ...operationsRoutes(gateway)])
+    app.route('/', routes);
 
   const onError = errorHandler(gateway, problemDetails);
   return app.onError(onError).notFound((c) => {

@@ -1,4 +1,4 @@
-import type { Catalogue } from '../core/catalogue.ts';
+import type { Catalogue, UpstreamEntry } from '../core/catalogue.ts';
 import type { QueueSettings } from '../core/config/redis.ts';
 import { SluiceError } from '../core/errors.ts';
 import { isFinal, isJobId, type Job, newJobId } from '../core/job.ts';
@@ -12,6 +12,7 @@ import type {
   Wait,
 } from '../core/job-store.ts';
 import { limits } from '../core/limits.ts';
+import type { UpstreamUse } from '../core/relay/pacing.ts';
 import { formatDuration, quote } from '../core/text.ts';
 import { Admission } from './admission.ts';
 import { type CatalogueCache, readCatalogue } from './catalogue.ts';
@@ -23,6 +24,7 @@ import cancelSource from './lua/cancel.lua';
 import listSource from './lua/list.lua';
 import overviewSource from './lua/overview.lua';
 import redeliverSource from './lua/redeliver.lua';
+import { readUpstreamUse } from './permits.ts';
 import { readJobs } from './read.ts';
 import { jobOf, type View } from './record.ts';
 import { Releases } from './releases.ts';
@@ -125,6 +127,10 @@ export class RedisJobStore implements JobStore {
     const { result } = await this.link.run(overview, {});
     const counters = Object.entries(result.counters).map(([name, value]) => [name, Number(value)]);
     return { backlogs: listOf(result.backlogs), bytes: result.bytes, counters: Object.fromEntries(counters) };
+  }
+
+  upstreamUse(upstreams: UpstreamEntry[]): Promise<UpstreamUse[]> {
+    return readUpstreamUse(this.link, upstreams);
   }
 
   count(counter: string, amount: number): void {

@@ -36,6 +36,15 @@ export class Seat {
     return this.#resolve ? Math.max(0, this.#endsAt - Date.now()) : 0;
   }
 
+  /** A result that has begun to stream is waited for until it falls silent for as long as the wait. */
+  pass(chunk: Uint8Array): void {
+    if (!this.wait.onChunk) return;
+    clearTimeout(this.#timer);
+    this.#endsAt = Date.now() + this.wait.timeoutMs;
+    this.#timer = setTimeout(() => this.leave(), this.wait.timeoutMs);
+    this.wait.onChunk(chunk);
+  }
+
   leave(job?: Job | null): void {
     clearTimeout(this.#timer);
     this.#resolve?.(job);
@@ -95,7 +104,7 @@ export class WaitingRoom {
   #receive({ header, bytes }: Letter): void {
     const seats = this.#seats.get(header.id) ?? [];
     if ('chunk' in header) {
-      for (const seat of seats) seat.wait.onChunk?.(bytes);
+      for (const seat of seats) seat.pass(bytes);
     } else if (bytes.length < (header.outputBytes ?? 0)) {
       this.#reread([header.id]);
     } else {

@@ -4,11 +4,17 @@ import { modelTarget, type Target, upstreamTarget } from '../../core/job.ts';
 import type { QueueOverview } from '../../core/job-store.ts';
 import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
 import { sumStages } from '../../core/metrics/stages.ts';
+import type { UpstreamUse } from '../../core/relay/pacing.ts';
 import { authenticateAdmin } from '../auth.ts';
 import type { Gateway } from '../gateway.ts';
+import { paceStatusOf } from '../relay/status.ts';
 import { jsonReply } from '../reply.ts';
 
-function statusOf({ models, upstreams, hosts }: Catalogue, { backlogs, counters, bytes }: QueueOverview) {
+function statusOf(
+  { models, upstreams, hosts }: Catalogue,
+  { backlogs, counters, bytes }: QueueOverview,
+  uses: UpstreamUse[],
+) {
   const traffic = (target: Target) => {
     const backlog = backlogs.find((each) => each.target === target);
     return {
@@ -39,7 +45,11 @@ function statusOf({ models, upstreams, hosts }: Catalogue, { backlogs, counters,
       };
     }),
     slices: hosts.flatMap(({ slices }) => slices),
-    upstreams: upstreams.map((upstream) => ({ ...upstream, ...traffic(upstreamTarget(upstream.name)) })),
+    upstreams: upstreams.map((upstream, index) => ({
+      ...upstream,
+      ...traffic(upstreamTarget(upstream.name)),
+      ...paceStatusOf(upstream.name, uses[index], hosts, counters),
+    })),
     deaths: hosts
       .flatMap(({ deaths }) => deaths)
       .sort((a, b) => b.at - a.at)
@@ -59,7 +69,8 @@ export function statusRoutes(gateway: Gateway): Hono {
     .get('/v1/status', async (c) => {
       authenticateAdmin(c, gateway);
       const store = gateway.store(c);
-      return jsonReply(statusOf(...(await Promise.all([store.catalogue(0), store.overview()]))));
+      const [catalogue, overview] = await Promise.all([store.catalogue(0), store.overview()]);
+      return jsonReply(statusOf(catalogue, overview, await store.upstreamUse(catalogue.upstreams)));
     })
     .post('/v1/admin/reload', async (c) => {
       authenticateAdmin(c, gateway);
