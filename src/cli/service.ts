@@ -51,7 +51,9 @@ export async function runService(
       process.exit(0);
     }, running.graceMs);
     await running.stop();
-    process.exit(0);
+    // Node crashes at exit if it cannot reset a terminal that has gone, so end by the signal instead.
+    if (signal === 'SIGHUP') process.removeAllListeners(signal).kill(process.pid, signal);
+    else process.exit(0);
   }
 
   const hadTerminal = isatty(2);

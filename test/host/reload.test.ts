@@ -1,8 +1,11 @@
+import { once } from 'node:events';
 import { appendFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
+import { stringify } from 'smol-toml';
 import { beforeAll, expect, test } from 'vitest';
 import { plus } from '../support/graphs.ts';
-import { signal } from '../support/processes.ts';
+import { onCleanUp, signal } from '../support/processes.ts';
 import { startSluice } from '../support/sluice.ts';
 
 let sluice;
@@ -92,4 +95,19 @@ test('models come and go, and one whose files arrive late is picked up unaided',
   await sluice.until(async () => (await sluice.create('extra', { x: [0] })).status === 404);
   signal(consumer, 'SIGKILL');
   expect(await sluice.finished(stranded.id)).toMatchObject({ status: 'failed', code: 'model_not_found' });
+});
+
+test('an upstream is added, then changed', async () => {
+  const mock = createServer((request, response) => response.end(request.headers['x-edition']));
+  await once(mock.listen(0, '127.0.0.1'), 'listening');
+  onCleanUp(() => mock.close().closeAllConnections());
+  const sound = readFileSync(join(sluice.folder, 'sluice.toml'));
+
+  for (const edition of ['first', 'second']) {
+    const vendor = { url: `http://127.0.0.1:${mock.address().port}`, headers: { 'x-edition': edition } };
+    put('sluice.toml', `${sound}\n${stringify({ upstreams: { vendor } })}`);
+    reload();
+    await sluice.until(async () => (await sluice.get('/relay/vendor/which')).text === edition);
+  }
+  await sluice.until(() => sluice.pidsOf('relay.js').length === 1);
 });
