@@ -3,7 +3,9 @@ import { defineConfig } from 'vitest/config';
 const textModules = {
   name: 'text-modules',
   transform: (text: string, id: string) =>
-    /\.(lua|py)$/.test(id) ? { code: `export default ${JSON.stringify(text)}`, map: null } : undefined,
+    /\.(lua|py|html|css|client\.js)$/.test(id)
+      ? { code: `export default ${JSON.stringify(text)}`, map: null }
+      : undefined,
 };
 
 export default defineConfig({

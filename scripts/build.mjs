@@ -18,6 +18,6 @@ await build({
   platform: 'node',
   format: 'esm',
   target: 'node20',
-  loader: { '.lua': 'text', '.py': 'text' },
+  loader: { '.lua': 'text', '.py': 'text', '.html': 'text', '.css': 'text', '.client.js': 'text' },
   logLevel: 'warning',
 });

@@ -1,6 +1,7 @@
 // What workers publish in Redis, and what a gateway concludes from it without loading a model.
 import type { TaskName } from './config/models.ts';
 import type { Json } from './json.ts';
+import type { StageTotals } from './metrics/stages.ts';
 import type { Signature } from './tensor/tensor.ts';
 
 /** Learnt by loading a model. */
@@ -61,6 +62,8 @@ export interface SliceStatus {
   models: string[];
   /** The share of the last tick that an engine was running. */
   busy: number;
+  /** Where the time of its latest jobs went, by model. */
+  recent: Record<string, StageTotals>;
 }
 
 /** One supervisor's report. It lapses after `limits.presenceMs`. */

@@ -85,6 +85,8 @@ export interface JobStore {
   redeliver(id: string, owner: string | null): Promise<Job>;
   /** Newest first. `next` is the `before` of the following page. */
   list(owner: string, query: ListQuery): Promise<{ jobs: Job[]; next?: number }>;
+  /** The newest of these owners' jobs, with no outputs. `only` looks through the last few hundred. */
+  recent(owners: string[], only?: 'failed' | 'webhook'): Promise<Job[]>;
   /** May be up to `maxAgeMs` old. */
   catalogue(maxAgeMs: number): Promise<Catalogue>;
   overview(): Promise<QueueOverview>;

@@ -37,4 +37,6 @@ export const limits = {
   /** A page of predictions ends at whichever comes first. */
   pageSize: 100,
   pageBytesMax: 16 * MiB,
+  /** The dashboard's list is one script call every few seconds, so it has to be short. */
+  recentJobs: { size: 12, scanned: 500 },
 } as const;

@@ -4,6 +4,7 @@ import { SluiceError } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
 import type { Gateway } from './gateway.ts';
 import { nativeRoutes } from './native/routes.ts';
+import { accessLog } from './operations/request-log.ts';
 import { operationsRoutes } from './operations/routes.ts';
 import { relayRoutes } from './relay/routes.ts';
 import { errorHandler, problemDetails } from './reply.ts';
@@ -11,6 +12,7 @@ import { errorHandler, problemDetails } from './reply.ts';
 /** The whole HTTP API, on Web APIs alone. */
 export function createApp(gateway: Gateway): Hono {
   const app = new Hono();
+  if (gateway.log.level === 'debug') app.use(accessLog(gateway.log));
   const origins = gateway.config.server.cors;
   if (origins.length > 0) {
     app.use(cors({ origin: origins.includes('*') ? '*' : origins, exposeHeaders: ['*'], maxAge: 600 }));

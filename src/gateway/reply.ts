@@ -3,6 +3,7 @@ import type { Context, ErrorHandler } from 'hono';
 import { SluiceError } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Gateway } from './gateway.ts';
+import { logFailure, requestFields } from './operations/request-log.ts';
 
 export type ReplyHeaders = Record<string, string>;
 
@@ -43,6 +44,7 @@ export const problemDetails: ErrorShape = (error) => ({ body: problemOf(error), 
 export function errorHandler(gateway: Gateway, shape: ErrorShape): ErrorHandler {
   return (thrown, c) => {
     const error = thrown instanceof SluiceError ? thrown : masked(thrown, c, gateway);
+    if (error === thrown) logFailure(gateway.log, c, error);
     const { body, status = error.status, headers } = shape(error);
     const all: ReplyHeaders = { 'sluice-error': error.code, ...headers };
     const { retryAfterMs } = error.details;
@@ -55,9 +57,6 @@ export function errorHandler(gateway: Gateway, shape: ErrorShape): ErrorHandler 
 
 function masked(thrown: Error, c: Context, { log }: Gateway): SluiceError {
   const reference = crypto.randomUUID();
-  log.error(
-    { reference, method: c.req.method, route: c.req.routePath, stack: thrown.stack },
-    'A request failed',
-  );
+  log.error({ ...requestFields(c), reference, stack: thrown.stack }, 'A request failed');
   return new SluiceError('internal_error', `Sluice failed; its log has the cause under ${reference}.`);
 }

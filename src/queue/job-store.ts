@@ -23,6 +23,7 @@ import type { RedisLink } from './link.ts';
 import cancelSource from './lua/cancel.lua';
 import listSource from './lua/list.lua';
 import overviewSource from './lua/overview.lua';
+import recentSource from './lua/recent.lua';
 import redeliverSource from './lua/redeliver.lua';
 import { readUpstreamUse } from './permits.ts';
 import { readJobs } from './read.ts';
@@ -38,6 +39,9 @@ const list = new Script<
   { owner: string; beforeUs?: string; afterUs?: string; size: number; bytesMax: number },
   { views: LuaList<View>; nextUs?: string }
 >(listSource);
+const recent = new Script<{ owners: string[]; only?: string; size: number; scanned: number }, LuaList<View>>(
+  recentSource,
+);
 const overview = new Script<
   object,
   { backlogs: LuaList<Backlog>; bytes: number; counters: Record<string, string> }
@@ -110,6 +114,11 @@ export class RedisJobStore implements JobStore {
     const { result, attached } = await this.link.run(list, { owner, beforeUs, afterUs, ...page });
     const next = result.nextUs === undefined ? undefined : Number(result.nextUs) / 1000;
     return { jobs: listOf(result.views).map((view) => jobOf(view, attached)), next };
+  }
+
+  async recent(owners: string[], only?: string): Promise<Job[]> {
+    const { result, attached } = await this.link.run(recent, { owners, only, ...limits.recentJobs });
+    return listOf(result).map((view) => jobOf(view, attached));
   }
 
   async catalogue(maxAgeMs: number): Promise<Catalogue> {

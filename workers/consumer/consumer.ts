@@ -247,6 +247,7 @@ export class Consumer {
         screen: (job) => screenVersion(job, runner.model.version, model.desiredVersion),
         onIdle: () => this.#hasRivals && this.#bell.ring(),
         onCrash: (culprit) => model.noteCulprit(culprit),
+        onSuccess: (work) => this.reporter.onSuccess(model.name, work),
         onBatch: (batch) => {
           model.usedAt = performance.now();
           if (batch.rows > 0) model.noteGoodBatch();

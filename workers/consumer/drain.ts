@@ -42,6 +42,7 @@ export class Drain {
           this.#outcomes.push(outcome);
           ring();
         },
+        onSuccess: (work) => listener.onSuccess(work),
         onBatch: (batch) => {
           this.#courtesyUntil = 0;
           listener.onBatch(batch);

@@ -7,14 +7,14 @@ import { Reporter } from './reporter.ts';
 
 runAsChild<ConsumerStart>('consumer', ({ redis, workerId, slice, allow }, log) => {
   const link = connectRedis(redis, log);
-  const counters = new Counters(link);
+  const reporter = new Reporter(tellSupervisor, new Counters(link));
   const context = { slice, allow, log, environment: process.env };
-  const consumer = new Consumer(link, workerId, context, new Reporter(tellSupervisor, counters));
+  const consumer = new Consumer(link, workerId, context, reporter);
   return {
     assign: (message) => consumer.assign(message),
     async stop() {
       await consumer.stop();
-      await counters.flush();
+      await reporter.flush();
       await link.close();
     },
   };

@@ -12,6 +12,7 @@ import { newGroup, type Piece, Work } from './work.ts';
 
 export interface PipelineListener {
   onOutcome(outcome: Outcome): void;
+  onSuccess(work: Work): void;
   onBatch(batch: { rows: number; ms: number }): void;
   /** `culprit` is the job that was running, if it ran alone. */
   onCrash(culprit: string | undefined): void;
@@ -116,8 +117,12 @@ export class Pipeline {
 
   #conclude(work: Work, outcome: Outcome): void {
     if (!this.#holds(work)) return;
-    if (outcome.state === 'succeeded') this.#works.delete(work.job.id);
-    else this.drop(work.job.id);
+    if (outcome.state === 'succeeded') {
+      this.#works.delete(work.job.id);
+      this.listener.onSuccess(work);
+    } else {
+      this.drop(work.job.id);
+    }
     this.listener.onOutcome(outcome);
   }
 

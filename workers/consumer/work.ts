@@ -28,6 +28,9 @@ export class Work {
   readonly expiresAt: number;
   /** Engines that died while running it. */
   readonly crashes: number;
+  /** When each of those stages began, on the same clock. */
+  preparingFrom = 0;
+  finishingFrom = 0;
   /** Some of it has reached the engine. */
   hasStarted = false;
   #prepared: Prepared | undefined;
@@ -45,7 +48,7 @@ export class Work {
 
   /** Its pieces are ordered from `order`, so that a large job takes turns with later small ones. */
   async prepare(order: number): Promise<Piece[]> {
-    const startedAt = performance.now();
+    this.preparingFrom = performance.now();
     const { payload, spec } = this.job;
     const prepared = this.runner.task.prepare({ payload, format: spec.format, reply: spec.reply });
     // Awaiting a finished result would charge this job for its neighbours' turns.
@@ -56,7 +59,7 @@ export class Work {
       piece.order = order + this.#unrun;
       this.#unrun += piece.rows;
     }
-    this.timings.prepareMs = roundMs(performance.now() - startedAt);
+    this.timings.prepareMs = roundMs(performance.now() - this.preparingFrom);
     return pieces;
   }
 
@@ -69,7 +72,7 @@ export class Work {
 
   async finish(): Promise<Outcome> {
     if (!this.#prepared) throw new Error('A job was finished before it was prepared.');
-    const startedAt = performance.now();
+    this.finishingFrom = performance.now();
     const result = this.#prepared.finish(
       this.#parts.map((parts) => joinRows(parts.map(({ outputs }) => outputs ?? {}))),
     );
@@ -78,7 +81,7 @@ export class Work {
       const sizes = `${formatBytes(output.length)}, above the bound of ${formatBytes(limits.resultBytesMax)}`;
       throw new SluiceError('result_too_large', `The result is ${sizes}. Send fewer rows in each request.`);
     }
-    this.timings.finishMs = roundMs(performance.now() - startedAt);
+    this.timings.finishMs = roundMs(performance.now() - this.finishingFrom);
     this.timings.runMs = roundMs(this.timings.runMs);
     const report = { version: this.runner.model.version, timings: this.timings, tokens, truncated };
     return { id: this.job.id, state: 'succeeded', report, output };

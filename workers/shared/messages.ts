@@ -1,6 +1,6 @@
 // Everything that a supervisor and its children say to each other, over Node's IPC channel.
 // Settings travel this way too, so that no secret appears in a command line.
-import type { DeathReport, ModelFacts, ModelState } from '../../src/core/catalogue.ts';
+import type { DeathReport, ModelFacts, ModelState, SliceStatus } from '../../src/core/catalogue.ts';
 import type { QueueSettings, RedisSettings } from '../../src/core/config/redis.ts';
 import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
@@ -67,6 +67,7 @@ export interface SliceReport {
   type: 'slice';
   models: Record<string, ModelStanding>;
   busy: number;
+  recent: SliceStatus['recent'];
 }
 
 export interface EngineDied {

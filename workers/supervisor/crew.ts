@@ -77,6 +77,7 @@ export class Crew {
         live,
         models: resident.map(([name]) => name),
         busy: report?.busy ?? 0,
+        recent: report?.recent ?? {},
       };
     });
   }

@@ -17,7 +17,10 @@ export interface PublisherOptions {
 /** How busy a slice is changes all the time, and can wait for the tick. */
 const gist = (publication: Publication) => ({
   ...publication,
-  host: { ...publication.host, slices: publication.host.slices.map((slice) => ({ ...slice, busy: 0 })) },
+  host: {
+    ...publication.host,
+    slices: publication.host.slices.map((slice) => ({ ...slice, busy: 0, recent: {} })),
+  },
 });
 
 export class Publisher {

@@ -6,6 +6,7 @@ import type { Config, Environment } from '../../src/core/config/config.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { Log } from '../../src/core/log.ts';
+import { deathCounter } from '../../src/core/metrics/counters.ts';
 import { HostRegistry, type Publication } from '../../src/queue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/link.ts';
 import type { LogSettings } from '../shared/log.ts';
@@ -143,6 +144,7 @@ export class Supervisor {
 
   #remember(report: DeathReport): void {
     this.#deaths = [report, ...this.#deaths].slice(0, DEATHS_KEPT);
+    this.#registry.counters.add(deathCounter(report), 1);
   }
 
   #describe(lasting: ModelEntry[]): Publication {
