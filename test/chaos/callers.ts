@@ -1,0 +1,109 @@
+// Callers as careful users write them: they retry what the service asks them to, and note all they are told.
+import { setTimeout as delay } from 'node:timers/promises';
+import { request } from 'undici';
+import { KEY } from './fleet.ts';
+
+/** Above `server.max_wait`, so that the service always speaks first. */
+const PATIENCE_MS = 75_000;
+const RETRY_MS = 250;
+
+/** A relayed call's answer is the upstream's body. */
+function answerOf({ status, output }) {
+  if (status !== 'succeeded') return undefined;
+  return typeof output?.body === 'string' ? JSON.parse(output.body).y : (output?.body ?? output)?.y;
+}
+
+/** What the checker needs of one prediction. */
+export function sightingOf(source, prediction) {
+  const { id, status, code, completed_at: completedAt, delivery } = prediction;
+  return { source, id, status, code, completedAt, answer: answerOf(prediction), delivery: delivery?.status };
+}
+
+/** Not `fetch`, which would cost more CPU than the service under test. */
+async function exchange(url, method, body, headers) {
+  const reply = await request(url, {
+    method,
+    body: body && JSON.stringify(body),
+    headers: { authorization: `Bearer ${KEY}`, 'content-type': 'application/json', ...headers },
+    headersTimeout: PATIENCE_MS,
+  });
+  return { status: reply.statusCode, body: await reply.body.json() };
+}
+
+export class Callers {
+  /** Requests that met a dead gateway or a 503, and were sent again. */
+  retries = 0;
+  stopped = false;
+
+  constructor(fleet) {
+    this.fleet = fleet;
+  }
+
+  /** Fills in the job's `id` and `sightings`. Never rejects. */
+  async run(job) {
+    try {
+      await (job.plain ? this.#call(job) : this.#follow(job));
+    } catch (error) {
+      job.trouble = error.message;
+    }
+  }
+
+  /** Reads the job once more, after the faults. */
+  async audit(job) {
+    const { status, body } = await this.#send(job, 'GET', `/v1/predictions/${job.id}`);
+    job.audit = status === 200 ? sightingOf('audit', body) : { source: 'audit', status: `HTTP ${status}` };
+  }
+
+  async #call(job) {
+    const { status, body } = await this.#submit(job, `/predictions/${job.model}`, { x: [job.n] });
+    const end =
+      status === 200 ? { status: 'succeeded', answer: body.y } : { status: 'failed', code: body.code };
+    job.sightings.push({ source: 'reply', ...end, completedAt: 'unstated' });
+  }
+
+  async #follow(job) {
+    const webhook = job.webhook && `${this.fleet.receiver.url}/${job.n}`;
+    const headers = {
+      'idempotency-key': String(job.n),
+      ...(job.waits && { prefer: 'wait=5' }),
+      ...(job.expires && { 'cancel-after': `${1 + (job.n % 100)}ms` }),
+      ...(job.relay && { prefer: 'respond-async', 'sluice-webhook': webhook }),
+    };
+    const order = { model: job.model, input: { x: [job.n] }, webhook };
+    const created = await this.#submit(job, '/v1/predictions', order, headers);
+    const see = (source, { status, body }) => {
+      if (status >= 300) throw new Error(`The ${source} gave ${status}: ${body.detail}`);
+      job.sightings.push(sightingOf(source, body));
+      return body;
+    };
+    let prediction = see('submission', created);
+    job.id = prediction.id;
+
+    const path = `/v1/predictions/${job.id}`;
+    if (job.cancels) see('cancellation', await this.#send(job, 'POST', `${path}/cancel`));
+    while ((job.polls || job.waits) && !prediction.completed_at) {
+      prediction = see('poll', await this.#send(job, 'GET', path, undefined, { prefer: 'wait=10' }));
+    }
+  }
+
+  #submit(job, path, body, headers) {
+    if (!job.relay) return this.#send(job, 'POST', path, () => body, headers);
+    // Without an idempotency key, each try is a new job, which the upstream may also see.
+    const call = (tries) => ({ n: job.n, tries: job.plain ? tries : 0 });
+    return this.#send(job, job.method, '/relay/vendor/double', call, headers);
+  }
+
+  /** Each try goes to the other gateway, as behind a load balancer. */
+  async #send(job, method, path, bodyOf, headers) {
+    for (let tries = 0; !this.stopped; tries++) {
+      const { url } = this.fleet.gateways[job.gateway++ % 2];
+      const reply = await exchange(url + path, method, bodyOf?.(tries), headers).catch((error) => {
+        if (error.code === 'UND_ERR_HEADERS_TIMEOUT') throw new Error(`${method} ${path} had no reply.`);
+      });
+      if (reply && reply.status !== 503) return reply;
+      this.retries++;
+      await delay(RETRY_MS);
+    }
+    throw new Error('The run ended first.');
+  }
+}

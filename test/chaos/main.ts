@@ -1,0 +1,88 @@
+// `npm run chaos -- --help`. Exits with 0 if every promise held, 1 if one was broken, and 2 if the run failed.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { cleanUp, root } from '../support/processes.ts';
+import { check, finalsOf, PROMISES } from './check.ts';
+import { FAULTS } from './plan.ts';
+import { run } from './run.ts';
+
+const SOAK_JOBS_PER_SECOND = 150;
+/** Each job's number is its input, which must be exact as a float32, and its record stays in memory. */
+const NUMBER_MAX = 2_000_000;
+
+const atLeast = (least) => (text) => {
+  if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= NUMBER_MAX) return Number(text);
+  throw new InvalidArgumentError(`Expected a whole number from ${least} to ${NUMBER_MAX}.`);
+};
+
+function readOptions() {
+  const soak = new Option('--soak <minutes>', 'instead, run with no faults and say whether memory is level')
+    .argParser(atLeast(1))
+    .conflicts(['faults', 'duration']);
+  const command = new Command('npm run chaos --')
+    .description('Runs a fleet under load and faults, then reconciles every job.')
+    .option('--seed <number>', 'decides the jobs and the faults', atLeast(0), 1)
+    .option('--jobs <count>', 'jobs to submit (default: 5000, or 150 a second in a soak)', atLeast(1))
+    .option('--faults <count>', 'faults to inflict', atLeast(0), FAULTS.length)
+    .option('--duration <seconds>', 'how long the load lasts, if the machine keeps up', atLeast(1), 60)
+    .option('--settle <seconds>', 'how long jobs then have to end', atLeast(1), 120)
+    .option('--break-recovery', 'make Redis forget a claim and a retry, which the checker must catch')
+    .addOption(soak)
+    .exitOverride(({ exitCode }) => process.exit(exitCode && 2));
+  const flags = command.parse().opts();
+  const seconds = flags.soak ? flags.soak * 60 : flags.duration;
+  const jobs = flags.jobs ?? (flags.soak ? Math.min(NUMBER_MAX, seconds * SOAK_JOBS_PER_SECOND) : 5000);
+  const faults = flags.soak ? 0 : flags.faults;
+  if (faults >= jobs) command.error('There must be more jobs than faults.');
+  return { ...flags, jobs, faults, durationMs: seconds * 1000, settleMs: flags.settle * 1000 };
+}
+
+function tally(names) {
+  const counts = new Map();
+  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return [...counts].map(([name, count]) => `${count} ${name}`).join(', ');
+}
+
+function report({ jobs, faults, retries, upstream, memory }, violations) {
+  const ends = jobs.map((job) => finalsOf(job)[0]).map((end) => end?.code ?? end?.status ?? 'unfinished');
+  const accepted = jobs.flatMap(({ deliveries }) => deliveries.filter((each) => each.accepted)).length;
+  console.log(`\n${jobs.length} jobs: ${tally(ends)}`);
+  console.log(`${faults.length} faults; callers sent ${retries} requests again`);
+  console.log(`${jobs.filter(({ webhook }) => webhook).length} webhooks owed, ${accepted} received`);
+  console.log(`${upstream.calls.length} upstream calls, against a limit of ${upstream.limit} a second\n`);
+  for (const [promise, words] of Object.entries(PROMISES)) {
+    console.log(`${words}: ${violations.filter((each) => each.promise === promise).length}`);
+  }
+  if (memory.length > 0) console.table(memory);
+}
+
+function keepEvidence({ seed }, { faults, logs, upstream }, violations) {
+  const folder = join(root, '.cache/chaos', `seed-${seed}`);
+  mkdirSync(folder, { recursive: true });
+  for (const [name, value] of Object.entries({ violations, faults, upstream: upstream.calls })) {
+    writeFileSync(join(folder, `${name}.jsonl`), value.map((each) => `${JSON.stringify(each)}\n`).join(''));
+  }
+  for (const [name, log] of Object.entries(logs))
+    writeFileSync(join(folder, `${name.replace(' ', '-')}.log`), log);
+  console.log(`The violations, faults and logs are in ${folder}`);
+}
+
+async function main(options) {
+  const startedAt = Date.now();
+  const say = (line) => console.log(`${((Date.now() - startedAt) / 1000).toFixed(1).padStart(7)} s  ${line}`);
+  const records = await run(options, say);
+  const violations = check(records);
+  report(records, violations);
+  keepEvidence(options, records, violations);
+  if (violations.length > 0 || records.memory.some(({ level }) => !level)) return 1;
+  if (records.jobs.length === options.jobs) return 0;
+  throw new Error(`Time ran out after ${records.jobs.length} of ${options.jobs} jobs. Raise --duration.`);
+}
+
+const exit = (code) => cleanUp().then(() => process.exit(code));
+for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => exit(2));
+await main(readOptions()).then(exit, (error) => {
+  console.error(error);
+  return exit(2);
+});
