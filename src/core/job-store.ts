@@ -1,6 +1,7 @@
 // The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
 import type { Catalogue, UpstreamEntry } from './catalogue.ts';
 import type { Rate } from './config/units.ts';
+import type { FileStore } from './files.ts';
 import type { Job, JobSpec, Priority, Target } from './job.ts';
 import type { UpstreamUse } from './relay/pacing.ts';
 
@@ -75,6 +76,7 @@ export interface ListQuery {
 
 /** Every method throws a `SluiceError`, `redis_unavailable` included. `owner` null skips the check of ownership. */
 export interface JobStore {
+  readonly files: FileStore;
   /**
    * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it
    * then stands; an unfinished job that is not pollable is withdrawn.

@@ -18,6 +18,7 @@ import { Admission } from './admission.ts';
 import { type CatalogueCache, readCatalogue } from './catalogue.ts';
 import { redisUnavailable } from './connection.ts';
 import { Counters } from './counters.ts';
+import { RedisFileStore } from './files.ts';
 import type { Inbox } from './inbox.ts';
 import type { RedisLink } from './link.ts';
 import cancelSource from './lua/cancel.lua';
@@ -48,6 +49,7 @@ const overview = new Script<
 >(overviewSource);
 
 export class RedisJobStore implements JobStore {
+  readonly files: RedisFileStore;
   readonly #admission: Admission;
   readonly #room: WaitingRoom;
   readonly #releases: Releases;
@@ -60,6 +62,7 @@ export class RedisJobStore implements JobStore {
     inbox: Inbox,
     readonly cache: CatalogueCache = {},
   ) {
+    this.files = new RedisFileStore(link, settings);
     this.#admission = new Admission(link, settings);
     this.#room = new WaitingRoom(inbox, (ids) => readJobs(link, { ids, inbox: inbox.address }));
     this.#releases = new Releases(link);
