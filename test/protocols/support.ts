@@ -25,3 +25,13 @@ export function binaryRequest({ inputs, ...rest }) {
   const body = Buffer.concat([json, ...inputs.flatMap(({ bytes }) => bytes ?? [])]);
   return { body, headerLength: String(json.length) };
 }
+
+/** A multipart body and its headers. A list repeats its field. */
+export async function formOf(fields) {
+  const form = new FormData();
+  for (const [name, values] of Object.entries(fields)) {
+    for (const value of [values].flat()) form.append(name, value);
+  }
+  const encoded = new Response(form);
+  return [Buffer.from(await encoded.arrayBuffer()), { 'content-type': encoded.headers.get('content-type') }];
+}

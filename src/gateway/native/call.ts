@@ -3,9 +3,12 @@ import { Hono } from 'hono';
 import { authenticate } from '../auth.ts';
 import { readBody } from '../body.ts';
 import type { Gateway } from '../gateway.ts';
-import { callModel } from '../models.ts';
+import { callModel, findModel } from '../models.ts';
+import { withUploads } from '../replicate/uploads.ts';
 import { type ErrorShape, errorHandler, problemHeaders, problemOf } from '../reply.ts';
-import { formatOf } from './format.ts';
+import { inputOfForm, isForm } from './form.ts';
+import { inputOfBody } from './format.ts';
+import { referenceOf } from './references.ts';
 
 /** This is TorchServe's path too, and its clients read `message`. */
 const problemWithMessage: ErrorShape = (error) => ({
@@ -13,19 +16,21 @@ const problemWithMessage: ErrorShape = (error) => ({
   headers: problemHeaders,
 });
 
+const callPaths = ['/predictions/:name', '/predictions/:name/:version'];
+
 export function callRoutes(gateway: Gateway): Hono {
   return new Hono()
     .onError(errorHandler(gateway, problemWithMessage))
-    .on(['POST', 'PUT'], '/predictions/:model', async (c) => {
+    .on(['POST', 'PUT'], callPaths, async (c) => {
       const caller = authenticate(c, gateway);
-      const payload = await readBody(c, gateway);
-      const format = formatOf(c.req.header('content-type'), payload);
-      const { output, headers } = await callModel(c, gateway, {
-        caller,
-        model: c.req.param('model'),
-        format,
-        payload,
-      });
+      const body = await readBody(c, gateway);
+      const [name = '', version] = [c.req.param('name'), c.req.param('version')];
+      const model = version === undefined ? name : await referenceOf(c, gateway, caller, { name, version });
+      const contentType = c.req.header('content-type') ?? '';
+      const input = isForm(contentType, body)
+        ? await inputOfForm(contentType, body, await findModel(c, gateway, caller, model))
+        : inputOfBody(contentType, body);
+      const { output, headers } = await withUploads(c, gateway, { caller, model, ...input }, callModel);
       return new Response(output, { headers: { 'content-type': 'application/json', ...headers } });
     });
 }

@@ -3,13 +3,17 @@ import { type Context, Hono } from 'hono';
 import { invalidInput, SluiceError } from '../../core/errors.ts';
 import { encodeJson, parseJson } from '../../core/json.ts';
 import { predictionOf } from '../../core/prediction.ts';
+import { clip } from '../../core/text.ts';
 import { authenticate } from '../auth.ts';
 import { readBody } from '../body.ts';
 import type { Gateway } from '../gateway.ts';
 import { jobHeaders, parsePrefer } from '../headers.ts';
-import { submitToModel } from '../models.ts';
+import { type ModelOrder, submitToModel } from '../models.ts';
+import { refuseClientSettings } from '../replicate/client-settings.ts';
+import { withUploads } from '../replicate/uploads.ts';
 import { jsonReply, originOf, type ReplyHeaders } from '../reply.ts';
 import { waitOf } from '../submit.ts';
+import { parseReference, referenceOf } from './references.ts';
 import { createPredictionSchema, listPredictionsSchema, validate } from './schemas.ts';
 
 /** Clients time out soon after the wait that they asked for. */
@@ -25,14 +29,24 @@ function preferredWait(c: Context, { config }: Gateway): { waitMs?: number; head
   };
 }
 
+/** The model's name and its version, from wherever the caller put them. All that are given must agree. */
+function namedIn(...references: (string | null | undefined)[]): { name: string; version?: string } {
+  const parts = references.flatMap((reference) => (reference ? [parseReference(reference)] : []));
+  const words = new Set(parts.flatMap(({ name, version }) => (version ? [name, version] : [name])));
+  const [name, version, another] = words;
+  if (!name) throw invalidInput('model', "a model's name, or a version", 'nothing');
+  if (another) throw invalidInput('version', 'one model and one version', clip([...words].join(', '), 300));
+  return { name, version };
+}
+
 async function createPrediction(c: Context, gateway: Gateway): Promise<Response> {
   const caller = authenticate(c, gateway);
   const body = validate(createPredictionSchema, parseJson(await readBody(c, gateway)));
-  const model = body.version ?? body.model;
-  if (!model) throw invalidInput('model', "a model's name, or a version", 'nothing');
+  refuseClientSettings(body.input);
+  const model = await referenceOf(c, gateway, caller, namedIn(c.req.param('name'), body.model, body.version));
 
   const wait = preferredWait(c, gateway);
-  const { job, headers } = await submitToModel(c, gateway, {
+  const order: ModelOrder = {
     caller,
     model,
     format: 'json',
@@ -41,7 +55,8 @@ async function createPrediction(c: Context, gateway: Gateway): Promise<Response>
     waitMs: wait.waitMs,
     priority: body.priority ?? undefined,
     webhook: body.webhook ?? undefined,
-  });
+  };
+  const { job, headers } = await withUploads(c, gateway, order, submitToModel);
   const prediction = predictionOf(job, originOf(c, gateway));
   // Replicate's clients take any other status on this reply as final.
   if (prediction.status === 'processing') prediction.status = 'starting';
@@ -67,9 +82,15 @@ async function listPredictions(c: Context, gateway: Gateway): Promise<Response> 
   });
 }
 
+const createPaths = [
+  '/v1/predictions',
+  '/v1/models/:owner/:name/predictions',
+  '/v1/deployments/:owner/:name/predictions',
+];
+
 export function predictionRoutes(gateway: Gateway): Hono {
   return new Hono()
-    .post('/v1/predictions', (c) => createPrediction(c, gateway))
+    .on('POST', createPaths, (c) => createPrediction(c, gateway))
     .get('/v1/predictions', (c) => listPredictions(c, gateway))
     .get('/v1/predictions/:id', async (c) => {
       const { name } = authenticate(c, gateway);
