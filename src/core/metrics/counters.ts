@@ -1,5 +1,7 @@
 // The names of the shared counters that metrics are made from: `what|subject`.
-import type { DeathReport } from '../catalogue.ts';
+import type { Catalogue, DeathReport } from '../catalogue.ts';
+import { modelTarget, type Target, upstreamTarget } from '../job.ts';
+import type { QueueOverview } from '../job-store.ts';
 
 export type Totals = Readonly<Record<string, number>>;
 
@@ -8,3 +10,16 @@ export const totalOf = (totals: Totals, what: string, subject: string): number =
 
 export const deathCounter = ({ process, model = '' }: Pick<DeathReport, 'process' | 'model'>): string =>
   `deaths|${process}|${model}`;
+
+/** Every accepted job is counted under one of these in the end. */
+export const outcomes = ['succeeded', 'failed', 'canceled', 'abandoned'] as const;
+
+/** Whatever is in the catalogue, or has left it and still has jobs. */
+export function targetsOf({ models, upstreams }: Catalogue, { backlogs }: QueueOverview): Target[] {
+  const targets = [
+    ...models.map(({ name }) => modelTarget(name)),
+    ...upstreams.map(({ name }) => upstreamTarget(name)),
+    ...backlogs.filter(({ queued, running }) => queued + running > 0).map(({ target }) => target),
+  ];
+  return [...new Set(targets)];
+}

@@ -1,6 +1,11 @@
 import type { Hono } from 'hono';
 import type { Gateway } from '../gateway.ts';
 import { healthRoutes } from './health.ts';
+import { metricsRoutes } from './metrics.ts';
 import { statusRoutes } from './status.ts';
 
-export const operationsRoutes = (gateway: Gateway): Hono[] => [healthRoutes(gateway), statusRoutes(gateway)];
+export const operationsRoutes = (gateway: Gateway): Hono[] => [
+  healthRoutes(gateway),
+  statusRoutes(gateway),
+  metricsRoutes(gateway),
+];
