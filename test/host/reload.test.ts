@@ -58,8 +58,8 @@ test('a bad version leaves the old one serving, even in a slice that restarts', 
   signal(sluice.pidsOf('consumer.js')[0], 'SIGKILL');
   expect(await added()).toBe(10);
 
+  // A file that is overwritten needs no signal.
   put('models/add/11/model.onnx', plus(11));
-  reload();
   await sluice.until(async () => (await added()) === 11 && !(await standing()).error);
 });
 
@@ -83,6 +83,9 @@ test('models come and go, and one whose files arrive late is picked up unaided',
   await sluice.until(async () => (await added('extra')) === 5);
   await sluice.until(async () => (await standing('late')).state === 'failed');
   expect((await standing('late')).error).toContain('has no .onnx file');
+  const refusal = await sluice.predict('late', { x: [0] });
+  expect(refusal.text).toContain('has no .onnx file');
+  expect(refusal.text).not.toContain(sluice.folder);
 
   put('models/late/model.onnx', plus(6));
   await sluice.until(async () => (await added('late')) === 6);

@@ -1,10 +1,12 @@
-// Fetches and reads each model's files, again after every reload, and tries until it succeeds.
+// Fetches and reads each model's files, again after every reload or overwrite, and tries until it succeeds.
 import { setTimeout as delay } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { backoffMs } from '../../src/core/backoff.ts';
 import type { ModelSettings } from '../../src/core/config/models.ts';
 import { messageOf } from '../../src/core/errors.ts';
+import { publicMessage } from '../engine/failures.ts';
 import type { AssignModels, SliceReport } from '../shared/messages.ts';
+import { filesChanged } from './file-watch.ts';
 import { currentSource } from './model-list.ts';
 import { afterReport, type Offer } from './offer.ts';
 import { resolveModel } from './sources/resolve.ts';
@@ -21,8 +23,11 @@ export class Library {
     readonly onChange: () => void,
   ) {}
 
+  /** Their errors reach callers, so only the log has the folders in them. */
   get offers(): Offer[] {
-    return [...this.#byName.values()];
+    return [...this.#byName.values()].map((offer) =>
+      offer.error ? { ...offer, error: publicMessage(offer.error) } : offer,
+    );
   }
 
   get assignment(): AssignModels {
@@ -64,15 +69,21 @@ export class Library {
   }
 
   async #read(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
-    for (let failures = 1; !signal.aborted; failures++) {
+    let failures = 0;
+    while (!signal.aborted) {
       try {
         const source = currentSource(settings.source);
         const assigned = await resolveModel(name, { ...settings, source }, { ...this.options, signal });
         if (!signal.aborted) this.#change(name, (offer) => ({ ...offer, assigned, error: undefined }));
-        return;
+        failures = 0;
+        if (source.startsWith('hf:')) return;
+        await filesChanged(assigned, signal);
+        this.options.log.info({ model: name }, `The files of "${name}" have changed. Reading them again.`);
       } catch (error) {
         if (!signal.aborted) this.#change(name, (offer) => ({ ...offer, error: messageOf(error) }));
-        await delay(backoffMs(failures, RETRY_MS.first, RETRY_MS.max), undefined, { signal }).catch(() => {});
+        await delay(backoffMs(++failures, RETRY_MS.first, RETRY_MS.max), undefined, { signal }).catch(
+          () => {},
+        );
       }
     }
   }
