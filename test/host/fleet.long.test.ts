@@ -69,7 +69,8 @@ test('the catalogue outlives its worker, and the admin route reloads the next', 
   await startSluice('worker', { ...host, redis, folder: worker.folder });
   expect((await gateway.finished(waiting.id)).output).toEqual({ y: [2] });
 
-  writeFileSync(join(worker.folder, 'add.onnx'), plus(5));
+  writeFileSync(join(worker.folder, 'five.onnx'), plus(5));
+  writeFileSync(join(worker.folder, 'sluice.toml'), 'slices.count = 1\nmodels.add.source = "five.onnx"');
   expect((await gateway.post('/v1/admin/reload')).status).toBe(202);
   await until(async () => (await added(1)) === 6);
 });
