@@ -46,9 +46,3 @@ export function nextStep(
   const delayMs = Math.max(gapMs, result.retryAfterMs ?? 0) + gapMs * JITTER * random;
   return { state: 'pending', delayMs: Math.ceil(Math.min(delayMs, leftMs)) };
 }
-
-/** Reads seconds or an HTTP date. */
-export function parseRetryAfter(text: string, nowMs: number): number | undefined {
-  const ms = /^\d+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - nowMs;
-  return Number.isNaN(ms) ? undefined : Math.max(0, ms);
-}

@@ -50,7 +50,7 @@ export class DeliveryDesk {
     readonly slots: number,
     readonly onOffer: () => void,
   ) {
-    link.subscribe(`${link.keys.base}deliveries`, { onMessage: onOffer, onGap: onOffer });
+    link.subscribe(link.keys.deliveries, { onMessage: onOffer, onGap: onOffer });
   }
 
   /** Null when nothing waits; "passed" when the next delivery needed no attempt now. */
@@ -66,8 +66,7 @@ export class DeliveryDesk {
     }
     this.#held.add(ticket);
     const { at, view } = result;
-    const { attempts = 0, firstAttemptAt = at }: { attempts?: number; firstAttemptAt?: number } =
-      view.job.delivery ?? {};
+    const { attempts = 0, firstAttemptAt = at } = view.job.delivery ?? {};
     const history = { attempts: attempts + 1, sinceFirstMs: at - firstAttemptAt };
     return { ticket, job: jobOf(view, attached), at, history };
   }

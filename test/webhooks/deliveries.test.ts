@@ -44,7 +44,7 @@ beforeAll(async () => {
           allow: [receiver.address, hanging.address, `127.0.0.1:${closedPort}`],
           concurrency: CAP,
           retry_delay: '20ms',
-          timeout: '10min',
+          timeout: '5min',
         },
       },
     })

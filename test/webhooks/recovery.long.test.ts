@@ -47,7 +47,7 @@ test('a delivery survives kill -9 of the host and of Redis between result and se
 });
 
 test('a delivery survives three senders killed in mid-attempt, and then Redis', async () => {
-  const { redis, gateway, sender } = await startHalves({ webhooks: { concurrency: 1, timeout: '10min' } });
+  const { redis, gateway, sender } = await startHalves({ webhooks: { concurrency: 1, timeout: '5min' } });
   const held = [];
   const receiver = await startReceiver((_, response) => void held.push(response));
   const id = await submit(gateway, receiver.url);
@@ -68,7 +68,7 @@ test('a delivery survives three senders killed in mid-attempt, and then Redis', 
 });
 
 test('an attempt that outlasts its lock is not repeated, and a shutdown hands it on uncounted', async () => {
-  const { gateway, worker, startWorker } = await startHalves({ webhooks: { timeout: '10min' } });
+  const { gateway, worker, startWorker } = await startHalves({ webhooks: { timeout: '5min' } });
   const receiver = await startReceiver(({ attempt }) => (attempt === 1 ? undefined : 204));
   const id = await submit(gateway, receiver.url);
   await receiver.received(id);
@@ -81,17 +81,25 @@ test('an attempt that outlasts its lock is not repeated, and a shutdown hands it
   expect(await deliveryEnded(gateway, id)).toMatchObject({ status: 'delivered', attempts: 1 });
 });
 
-test('a host with no secret sends nothing unsigned, and says what to set', async () => {
-  const { gateway, worker, startWorker } = await startHalves({ webhooks: { secrets: [] } });
+test('with no secret a webhook is refused, or held if it was already accepted', async () => {
+  const { gateway, worker: signing, startWorker } = await startHalves();
   const receiver = await startReceiver();
+  await signing.stop();
   const id = await submit(gateway, receiver.url);
+  const worker = await startWorker({ secrets: [] });
+  const refusal = await until(async () => {
+    const { status, body } = await gateway.create('echo', { x: [1] }, {}, { webhook: receiver.url });
+    return status === 422 && body;
+  });
+  expect(refusal.detail).toContain('webhooks.secrets');
+
   const delivery = await deliveryOnce(gateway, id, ({ attempts }) => attempts > 0);
   expect(delivery.status).toBe('pending');
   expect(delivery.last_error).toContain('webhooks.secrets');
   expect(receiver.connections).toBe(0);
 
   await worker.stop();
-  await startWorker({ secrets: [SECRET] });
+  await startWorker();
   expect(verify(SECRET, await receiver.received(id)).id).toBe(id);
 });
 
@@ -136,7 +144,7 @@ test('retries end at retry_for, and then Redis returns to its baseline', async (
 test('10,000 deliveries to a hanging receiver delay no others, cost no CPU, and count as bytes', async () => {
   const { redis, gateway, sender } = await startHalves({
     queue: { max_bytes: '11MiB', keep_results: '1s' },
-    webhooks: { timeout: '10min' },
+    webhooks: { timeout: '5min' },
   });
   const hanging = await startReceiver(() => undefined);
   const healthy = await startReceiver();

@@ -5,8 +5,9 @@ import { messageOf } from '../../src/core/errors.ts';
 import type { Job } from '../../src/core/job.ts';
 import { encodeJson } from '../../src/core/json.ts';
 import { predictionOf } from '../../src/core/prediction.ts';
+import { retryAfterMsOf } from '../../src/core/relay/hints.ts';
 import { clip, formatDuration } from '../../src/core/text.ts';
-import { type AttemptResult, parseRetryAfter, resultOfStatus } from '../../src/core/webhook-retry.ts';
+import { type AttemptResult, resultOfStatus } from '../../src/core/webhook-retry.ts';
 import { AddressRefused, createGuardedHttp, type GuardedHttp } from '../shared/guarded-http.ts';
 import { signedHeaders } from './sign.ts';
 
@@ -71,9 +72,10 @@ export class Courier {
     const cutOff = setTimeout(() => timeout.abort(), REPLY_MS_MAX);
     await reply.body.dump({ limit: REPLY_BYTES_MAX, signal }).catch(() => {});
     clearTimeout(cutOff);
-    return resultOfStatus(
-      reply.statusCode,
-      parseRetryAfter(String(reply.headers['retry-after']), Date.now()),
-    );
+    const hints = Object.entries(reply.headers).map(([name, value]): [string, string] => [
+      name,
+      String(value),
+    ]);
+    return resultOfStatus(reply.statusCode, retryAfterMsOf(hints, Date.now()));
   }
 }

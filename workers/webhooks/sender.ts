@@ -2,13 +2,13 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
 import { messageOf } from '../../src/core/errors.ts';
+import type { Job } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
-import { nextStep } from '../../src/core/webhook-retry.ts';
+import { type AttemptResult, nextStep } from '../../src/core/webhook-retry.ts';
 import { Counters } from '../../src/queue/counters.ts';
 import { type Attempt, DeliveryDesk } from '../../src/queue/deliveries.ts';
 import type { RedisLink } from '../../src/queue/link.ts';
 import { Bell } from '../shared/bell.ts';
-import type { Courier } from './courier.ts';
 
 /** Past either, no more is taken. By default it takes 64 hanging destinations to reach the first. */
 const IN_FLIGHT_MAX = { attempts: 2048, bytes: 512 * 2 ** 20 };
@@ -33,7 +33,7 @@ export class Sender {
     readonly link: RedisLink,
     workerId: string,
     readonly settings: WebhookSettings,
-    readonly courier: Courier,
+    readonly deliver: (job: Job) => Promise<AttemptResult>,
     onAlive: () => void,
   ) {
     this.#desk = new DeliveryDesk(link, workerId, settings.concurrency, this.#bell.ring);
@@ -81,7 +81,7 @@ export class Sender {
 
   async #send(attempt: Attempt): Promise<void> {
     const { job, history } = attempt;
-    const result = await this.courier.deliver(job);
+    const result = await this.deliver(job);
     const next = nextStep(result, history, this.settings, Math.random());
     this.#counters.add(`deliveries|${counterByState[next.state]}`, 1);
     // Not the URL, which may hold the receiver's secret.

@@ -16,7 +16,10 @@ export const webhookSettings = z.strictObject({
   allow: z.array(allowance).default([]).describe('Private addresses that webhooks and image URLs may name.'),
   secrets: webhookSecrets.default([]).describe('Signing secrets when there are no keys, newest first.'),
   concurrency: count.default(32).describe('Attempts in flight to one destination, among all senders.'),
-  timeout: duration.prefault('15s').describe('How long a receiver has to answer.'),
+  timeout: duration
+    .refine((ms) => ms <= 300_000, 'expected at most "5min"')
+    .prefault('15s')
+    .describe('How long a receiver has to answer.'),
   retry_delay: duration.prefault('2s').describe('The gap before the first retry. It doubles, up to an hour.'),
   retry_for: duration.prefault('24h').describe('How long after its first attempt a delivery is retried.'),
 });

@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import { launch, onCleanUp, root } from '../support/processes.ts';
+
+async function chaos(flags) {
+  const run = launch(process.execPath, ['--import', 'tsx', 'test/chaos/main.ts', ...flags.split(' ')], {
+    cwd: root,
+  });
+  onCleanUp(run.stop);
+  return { code: await run.exited, output: run.output() };
+}
+
+test('every promise holds through one fault of each kind', async () => {
+  const { code, output } = await chaos('--seed 1 --jobs 3000 --duration 45');
+  expect(code, output).toBe(0);
+  expect(output).toMatch(/^3000 jobs: .*\n20 faults/m);
+});
+
+test('a broken recovery is caught', async () => {
+  const { code, output } = await chaos(
+    '--seed 2 --jobs 1000 --faults 0 --duration 10 --settle 15 --break-recovery',
+  );
+  expect(code, output).toBe(1);
+  expect(output).toMatch(/^no final state: [1-9]/m);
+  expect(output).toMatch(/^missing or bad webhook: [1-9]/m);
+});
