@@ -1,10 +1,11 @@
 import { type Refusal, refusalError } from '../core/admission.ts';
 import type { QueueSettings } from '../core/config/redis.ts';
 import { SluiceError } from '../core/errors.ts';
+import type { Job } from '../core/job.ts';
 import type { Allowance, NewJob, Quota, Submission } from '../core/job-store.ts';
 import { limits } from '../core/limits.ts';
 import { GroupWriter } from './group-writer.ts';
-import type { RedisLink } from './link.ts';
+import type { RedisLink, Reply } from './link.ts';
 import admitSource from './lua/admit.lua';
 import { jobOf, type NewRecord, type View } from './record.ts';
 import { Script } from './script.ts';
@@ -13,15 +14,15 @@ interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
   record: NewRecord;
   allowance: Allowance;
 }
-type Outcome = { view: View; quota?: Quota } | { reused: true } | Refusal;
+type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; quota?: Quota };
+type Outcome = Accepted | { replayed: View } | { reused: true } | Refusal;
+type Result = { now: number; outcomes: Outcome[] };
 
-const admit = new Script<{ maxBytes: number; reserveBytesMax: number; jobs: Entry[] }, Outcome[]>(
-  admitSource,
-);
+const admit = new Script<{ maxBytes: number; reserveBytesMax: number; jobs: Entry[] }, Result>(admitSource);
 
 /** Writes new jobs, in groups. */
 export class Admission {
-  readonly #writer: GroupWriter<[Entry, payload: Uint8Array], [Outcome, attached: Buffer[]]>;
+  readonly #writer: GroupWriter<[Entry, payload: Uint8Array], [Outcome, Reply<Result>]>;
 
   constructor(
     link: RedisLink,
@@ -31,12 +32,12 @@ export class Admission {
     const bounds = { maxBytes: settings.max_bytes, reserveBytesMax: Math.floor(settings.max_bytes / 4) };
     this.#writer = new GroupWriter(async (items) => {
       const request = { ...bounds, jobs: items.map(([entry]) => entry) };
-      const { result, attached } = await link.run(
+      const reply = await link.run(
         admit,
         request,
         items.map(([, payload]) => payload),
       );
-      return result.map((outcome) => [outcome, attached]);
+      return reply.result.outcomes.map((outcome) => [outcome, reply]);
     });
   }
 
@@ -59,14 +60,29 @@ export class Admission {
       watchers: inbox === undefined ? undefined : [inbox],
     };
     const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };
-    const [outcome, attached] = await this.#writer.add([entry, payload], payload.length);
+    const [outcome, reply] = await this.#writer.add([entry, payload], payload.length);
     if ('refused' in outcome) throw refusalError(outcome, owner);
     if ('reused' in outcome) {
       const message = 'This Idempotency-Key was already used for a different request. Send a new key.';
       throw new SluiceError('idempotency_key_reused', message, { field: 'Idempotency-Key' });
     }
-    const stored = jobOf(outcome.view, attached);
-    if (echo) stored.input ??= payload;
+    if ('replayed' in outcome) return { job: jobOf(outcome.replayed, reply.attached) };
+    const { now } = reply.result;
+    const stored: Job = {
+      id,
+      target,
+      owner,
+      priority,
+      spec,
+      state: 'queued',
+      createdAt: now,
+      startAt: now + (outcome.delayMs ?? 0),
+      deadline: entry.timeoutMs && now + entry.timeoutMs,
+      attempts: 0,
+      position: outcome.position,
+      estimatedWaitMs: outcome.estimatedWaitMs,
+      input: echo ? payload : undefined,
+    };
     return { job: stored, quota: outcome.quota };
   }
 }

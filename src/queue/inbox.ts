@@ -1,9 +1,9 @@
 // How a gateway hears that a job has ended. lua/lib/finish.lua writes the letters.
 import { newJobId } from '../core/job.ts';
 import type { RedisLink } from './link.ts';
-import type { JobRecord } from './record.ts';
+import type { EndingRecord } from './record.ts';
 
-export type Letter = { header: JobRecord | { id: string; chunk: true }; bytes: Buffer };
+export type Letter = { header: EndingRecord | { id: string; chunk: true }; bytes: Buffer };
 
 export interface Reader {
   onLetter(letter: Letter): void;

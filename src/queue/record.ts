@@ -65,3 +65,20 @@ export function jobOf({ job, position, estimatedWaitMs, input, output }: View, a
     delivery: job.delivery,
   };
 }
+
+/** What changes when a job ends, which is all that a letter carries. */
+export type Ending = Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'>;
+
+export type EndingRecord = Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof Ending, 'output'>>;
+
+export function endingOf(record: EndingRecord, output: Uint8Array | undefined): Ending {
+  const { state, startedAt, finishedAt, report, delivery } = record;
+  return {
+    state,
+    startedAt,
+    finishedAt,
+    output,
+    report: report === undefined ? report : JSON.parse(report),
+    delivery,
+  };
+}

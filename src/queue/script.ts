@@ -5,11 +5,12 @@ import lanes from './lua/lib/lanes.lua';
 import records from './lua/lib/records.lua';
 import recover from './lua/lib/recover.lua';
 import room from './lua/lib/room.lua';
+import strings from './lua/lib/strings.lua';
 import turns from './lua/lib/turns.lua';
 import view from './lua/lib/view.lua';
 
 /** In order: each part may use those before it. */
-const library = [base, records, lanes, turns, finish, recover, room, view].join('\n');
+const library = [base, strings, records, lanes, turns, finish, recover, room, view].join('\n');
 
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */

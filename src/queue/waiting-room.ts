@@ -4,19 +4,19 @@ import { isFinal, type Job } from '../core/job.ts';
 import type { Wait } from '../core/job-store.ts';
 import { limits } from '../core/limits.ts';
 import type { Inbox, Letter } from './inbox.ts';
-import { jobOf } from './record.ts';
+import { type Ending, endingOf } from './record.ts';
 
 const REREAD_MS = 5000;
 const RETRY_MS = 250;
 
 /** One caller's place. Take it before the job is written, so that no letter can come first. */
 export class Seat {
-  /** The final job; null if Redis no longer has it; undefined if the wait ended first. */
-  readonly outcome: Promise<Job | null | undefined>;
+  /** How the job ended; null if Redis no longer has it; undefined if the wait ended first. */
+  readonly outcome: Promise<Ending | null | undefined>;
   /** Until the job is known to be stored, its absence means nothing. */
   stored = false;
   readAt = Date.now();
-  #resolve: ((job: Job | null | undefined) => void) | undefined;
+  #resolve: ((job: Ending | null | undefined) => void) | undefined;
   #endsAt: number;
   #timer: ReturnType<typeof setTimeout>;
 
@@ -45,7 +45,7 @@ export class Seat {
     this.wait.onChunk(chunk);
   }
 
-  leave(job?: Job | null): void {
+  leave(job?: Ending | null): void {
     clearTimeout(this.#timer);
     this.#resolve?.(job);
     this.#resolve = undefined;
@@ -78,7 +78,7 @@ export class WaitingRoom {
   }
 
   /** Waits in the seat for a job that is now stored. */
-  async attend(seat: Seat, job: Job): Promise<Job | null | undefined> {
+  async attend(seat: Seat, job: Job): Promise<Ending | null | undefined> {
     seat.stored = true;
     this.inbox.expect?.(() => seat.msLeft);
     // A reading applies the deadline, so the caller hears on time with no worker and no sweep.
@@ -108,8 +108,8 @@ export class WaitingRoom {
     } else if (bytes.length < (header.outputBytes ?? 0)) {
       this.#reread([header.id]);
     } else {
-      const job = jobOf({ job: header, output: header.outputBytes === undefined ? undefined : 0 }, [bytes]);
-      for (const seat of seats) seat.leave(job);
+      const ending = endingOf(header, header.outputBytes === undefined ? undefined : bytes);
+      for (const seat of seats) seat.leave(ending);
     }
   }
 

@@ -1,6 +1,7 @@
 -- Admits a group of jobs, each on its own merits.
 -- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency? }] }, then each job's payload.
--- Result: for each, { view, quota? }, { reused } or { refused: the bound, … }.
+-- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
+-- or else { replayed: a view }, { reused } or { refused: the bound, … }.
 -- A refused job changes nothing; an accepted one is in its lane with its bytes counted.
 
 local function full(bound, limit, job, bytes)
@@ -27,7 +28,7 @@ local function schedule(owner, allowance)
 end
 
 proceedIfFull()
-local rowBytes, summoned = {}, {}
+local rowBytes, summoned, admitted = {}, {}, {}
 
 local function admit(entry, payload, order)
   local job, allowance = entry.record, entry.allowance
@@ -57,14 +58,14 @@ local function admit(entry, payload, order)
   job.score = nowUs + slot.delayUs + order
   if entry.timeoutMs then
     job.deadline = now + entry.timeoutMs
-    redis.call('ZADD', dueKey, job.deadline, job.id)
+    setDue(job.id, job.deadline)
   end
   if job.pollable then redis.call('ZADD', listKey(job.owner), nowUs + order, job.id) end
   if job.idempotencyKey then redis.call('SET', job.idempotencyKey, job.id) end
   charge(job, bytes)
-  redis.call('SET', inputKey(job.id), payload)
+  put(inputKey(job.id), payload)
   saveJob(job)
-  enterLane(job)
+  admitted[#admitted + 1] = job
   count('accepted', job.target)
   summoned[job.target] = true
   return { job = job, quota = slot.quota }
@@ -72,8 +73,16 @@ end
 
 local outcomes = {}
 for i, entry in ipairs(request.jobs) do outcomes[i] = admit(entry, argument(i - 1), i) end
+enterLanes(admitted)
 for target in pairs(summoned) do summon(target) end
 for _, outcome in ipairs(outcomes) do
-  if outcome.job then outcome.view, outcome.job = viewOf(outcome.job, outcome.replayed), nil end
+  local job = outcome.job
+  if outcome.replayed then
+    outcome.replayed = viewOf(job, true)
+  elseif job then
+    outcome.delayMs = job.startAt > now and job.startAt - now or nil
+    outcome.position, outcome.estimatedWaitMs = outlookFor(job)
+  end
+  outcome.job = nil
 end
-return respond(outcomes)
+return respond({ now = now, outcomes = outcomes })

@@ -7,6 +7,6 @@ delivery.lastStatus, delivery.lastError = request.status, request.error
 delivery.nextAttemptAt = request.delayMs and now + request.delayMs
 saveJob(job)
 -- Retention starts afresh, so that a failed delivery can be seen and asked for again.
-if not awaitsDelivery(job) then redis.call('ZADD', dueKey, now + job.keepMs, job.id) end
+if not awaitsDelivery(job) then setDue(job.id, now + job.keepMs) end
 freeSlot(job, request.ticket)
 return respond(true)

@@ -18,9 +18,14 @@ end
 
 local function settle()
   local jobs, rows, bytes = 0, 0, 0
+  local ids = {}
+  for i, outcome in ipairs(request.outcomes) do ids[i] = outcome.id end
+  prefetch(jobKey, ids)
+  callOver('SREM', claimedKey(token), ids)
   for _, outcome in ipairs(request.outcomes) do
-    -- A job that was canceled or expired meanwhile is no longer in the set, so its first end stands.
-    local job = redis.call('SREM', claimedKey(token), outcome.id) == 1 and loadJob(outcome.id)
+    -- A job that was canceled or expired meanwhile is no longer this turn's, so its first end stands.
+    local job = loadJob(outcome.id)
+    job = job and job.turn == token and job
     local output = outcome.output and argument(outcome.output)
     if job and isOverdue(job) then
       expire(job)
@@ -78,11 +83,12 @@ local function claimFrom(lane)
       and redis.call('ZREVRANGEBYSCORE', key, readyUs, '-inf', 'LIMIT', 0, lane.picks)
     or redis.call('ZRANGE', key, 0, lane.picks - 1)
   local taken, held = {}, {}
+  prefetch(jobKey, ids)
   for _, id in ipairs(ids) do
     if claimedRows >= request.want or claimedBytes >= request.wantBytes then break end
     taken[#taken + 1] = id
     local job = loadJob(id)
-    local payload = job and redis.call('GET', inputKey(id))
+    local payload = job and get(inputKey(id))
     if job and isOverdue(job) then
       expire(job)
     elseif payload then
@@ -95,7 +101,7 @@ local function claimFrom(lane)
       fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')
     end
   end
-  if #held > 0 then redis.call('SADD', claimedKey(token), unpack(held)) end
+  callOver('SADD', claimedKey(token), held)
   if #taken > 0 then
     redis.call('ZADD', lanesKey(target), nowUs + lane.lastPick, lane.name)
     leaveLane(target, lane.name, taken)

@@ -18,7 +18,7 @@ for i = 1, math.min(#listed, depth) do
   local job = currentJob(listed[i].id)
   if job and (not request.only or job.state == request.only or (request.only == 'webhook' and job.webhook)) then
     local view = viewOf(job, false)
-    view.input = job.echo and attach(redis.call('GET', inputKey(job.id))) or nil
+    view.input = job.echo and attach(get(inputKey(job.id))) or nil
     views[#views + 1] = view
     if #views == request.size then break end
   end

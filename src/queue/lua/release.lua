@@ -4,6 +4,7 @@
 local HANG_UP_MEMORY_MS = 1000
 
 proceedIfFull()
+prefetch(jobKey, request.ids)
 for _, id in ipairs(request.ids) do
   local job = loadJob(id)
   if job and isFinal(job) then

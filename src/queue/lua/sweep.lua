@@ -23,23 +23,24 @@ local function turnAway(target)
 end
 
 proceedIfFull()
-for _, target in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'removed', '-inf', now - REMOVED_GRACE_MS)) do
-  turnAway(target)
-end
-
 local due = redis.call('ZRANGEBYSCORE', dueKey, '-inf', now, 'LIMIT', 0, DUE_MAX)
+prefetch(jobKey, due)
 for _, id in ipairs(due) do
   local job = loadJob(id)
   if not job then
-    redis.call('ZREM', dueKey, id)
+    setDue(id, false)
   elseif not isFinal(job) then
     detach(job)
     expire(job)
   elseif awaitsDelivery(job) then
-    redis.call('ZADD', dueKey, now + RECHECK_DELIVERY_MS, id)
+    setDue(id, now + RECHECK_DELIVERY_MS)
   else
     forget(job)
   end
+end
+
+for _, target in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'removed', '-inf', now - REMOVED_GRACE_MS)) do
+  turnAway(target)
 end
 
 for _, target in ipairs(redis.call('SMEMBERS', prefix .. 'targets')) do

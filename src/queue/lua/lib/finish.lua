@@ -56,19 +56,23 @@ end
 local function finish(job, state, report, output)
   job.state, job.report, job.finishedAt, job.turn = state, report, now, nil
   if output then
-    redis.call('SET', outputKey(job.id), output)
+    put(outputKey(job.id), output)
     job.outputBytes = #output
   end
-  if not job.echo then redis.call('DEL', inputKey(job.id)) end
+  if not job.echo then put(inputKey(job.id), false) end
   charge(job, OVERHEAD_BYTES + (job.outputBytes or 0) + (job.echo and job.inputBytes or 0))
   if job.webhook then oweDelivery(job) end
-  redis.call('ZADD', dueKey, now + job.keepMs, job.id)
+  setDue(job.id, now + job.keepMs)
   count(state, job.target)
 
   if job.watchers then
     local fits = output and #output <= INLINE_BYTES and inlined < INLINE_BYTES_EACH_SCRIPT
     if fits then inlined = inlined + #output end
-    notify(job, cjson.encode(job), fits and output or '')
+    local ending = {
+      id = job.id, state = state, report = report, startedAt = job.startedAt, finishedAt = now,
+      outputBytes = job.outputBytes, delivery = job.delivery,
+    }
+    notify(job, cjson.encode(ending), fits and output or '')
     job.watchers = nil
   end
   saveJob(job)

@@ -15,11 +15,19 @@ local function laneOf(job)
   return job.priority .. (job.pollable and ':poll:' or ':sync:') .. job.owner
 end
 
-local function enterLane(job)
-  local lane = laneOf(job)
-  redis.call('ZADD', laneKey(job.target, lane), job.score, job.id)
-  if redis.call('ZADD', lanesKey(job.target), 'NX', nowUs, lane) == 1 then
-    redis.call('SADD', prefix .. 'targets', job.target)
+local function enterLanes(jobs)
+  local entries, firsts = {}, {}
+  for _, job in ipairs(jobs) do
+    local key = laneKey(job.target, laneOf(job))
+    firsts[key] = firsts[key] or job
+    append(entries, key, job.score)
+    append(entries, key, job.id)
+  end
+  for key, job in pairs(firsts) do
+    callOver('ZADD', key, entries[key])
+    if redis.call('ZADD', lanesKey(job.target), 'NX', nowUs, laneOf(job)) == 1 then
+      redis.call('SADD', prefix .. 'targets', job.target)
+    end
   end
 end
 

@@ -5,17 +5,18 @@ local bytesKey = prefix .. 'bytes'
 local dueKey = prefix .. 'due'
 local collectedKey = prefix .. 'collected'
 
+local function jobKey(id) return prefix .. 'job:' .. id end
 local function inputKey(id) return prefix .. 'input:' .. id end
 local function outputKey(id) return prefix .. 'output:' .. id end
 local function listKey(owner) return prefix .. 'list:' .. owner end
 
 local function loadJob(id)
-  local packed = redis.call('GET', prefix .. 'job:' .. id)
+  local packed = get(jobKey(id))
   return packed and cmsgpack.unpack(packed)
 end
 
 local function saveJob(job)
-  redis.call('SET', prefix .. 'job:' .. job.id, cmsgpack.pack(job))
+  put(jobKey(job.id), cmsgpack.pack(job))
 end
 
 local function isFinal(job)
@@ -26,7 +27,12 @@ local function awaitsDelivery(job)
   return job.delivery and job.delivery.state == 'pending'
 end
 
-local byteChanges, counterChanges = {}, {}
+local byteChanges, counterChanges, dueChanges = {}, {}, {}
+
+-- When the sweep should next look at a job: its deadline, or the end of its retention. False for never.
+local function setDue(id, at)
+  dueChanges[id] = at
+end
 
 local function count(what, target)
   local counter = what .. '|' .. target
@@ -42,6 +48,17 @@ local function charge(job, bytes)
 end
 
 atEnd[#atEnd + 1] = function()
+  local added, removed = {}, {}
+  for id, at in pairs(dueChanges) do
+    if at then
+      added[#added + 1] = at
+      added[#added + 1] = id
+    else
+      removed[#removed + 1] = id
+    end
+  end
+  callOver('ZADD', dueKey, added)
+  callOver('ZREM', dueKey, removed)
   for field, change in pairs(byteChanges) do
     if change ~= 0 and redis.call('HINCRBY', bytesKey, field, change) == 0 then
       redis.call('HDEL', bytesKey, field)
@@ -54,8 +71,10 @@ end
 
 -- Removes every trace of a job that is in no lane and no turn.
 local function forget(job)
-  redis.call('DEL', prefix .. 'job:' .. job.id, inputKey(job.id), outputKey(job.id))
-  redis.call('ZREM', dueKey, job.id)
+  put(jobKey(job.id), false)
+  if job.echo or not isFinal(job) then put(inputKey(job.id), false) end
+  if job.outputBytes then put(outputKey(job.id), false) end
+  setDue(job.id, false)
   if job.pollable then
     redis.call('ZREM', listKey(job.owner), job.id)
     redis.call('ZREM', collectedKey, job.id)

@@ -2,7 +2,7 @@
 
 local function requeue(job)
   job.state, job.turn, job.startedAt, job.unrepeatable = 'queued', nil, nil, nil
-  enterLane(job)
+  enterLanes({ job })
   saveJob(job)
 end
 

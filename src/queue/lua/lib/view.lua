@@ -28,19 +28,22 @@ local function positionOf(job)
   return ahead + math.min(others, share)
 end
 
+-- A pollable job's position and estimated wait, while it has them.
+local function outlookFor(job)
+  if not job.pollable or isFinal(job) then return nil, nil end
+  local outlook = outlookOf(job.target)
+  local position = job.state == 'queued' and positionOf(job) or nil
+  if not outlook.jobMs then return position, nil end
+  local jobs = position and position + outlook.running + 1 or outlook.running / 2
+  return position, math.ceil(math.max(job.startAt - now + outlook.jobMs, jobs * outlook.jobMs / outlook.holders))
+end
+
 local function viewOf(job, withBytes)
   local view = { job = job }
-  if job.pollable and not isFinal(job) then
-    local outlook = outlookOf(job.target)
-    view.position = job.state == 'queued' and positionOf(job) or nil
-    if outlook.jobMs then
-      local jobs = view.position and view.position + outlook.running + 1 or outlook.running / 2
-      view.estimatedWaitMs = math.ceil(math.max(job.startAt - now + outlook.jobMs, jobs * outlook.jobMs / outlook.holders))
-    end
-  end
+  view.position, view.estimatedWaitMs = outlookFor(job)
   if withBytes then
-    view.input = job.echo and attach(redis.call('GET', inputKey(job.id))) or nil
-    view.output = isFinal(job) and job.outputBytes and attach(redis.call('GET', outputKey(job.id))) or nil
+    view.input = job.echo and attach(get(inputKey(job.id))) or nil
+    view.output = isFinal(job) and job.outputBytes and attach(get(outputKey(job.id))) or nil
   end
   return view
 end
