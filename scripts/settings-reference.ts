@@ -1,0 +1,53 @@
+// docs/reference.md, from the schema that validates sluice.toml. `npm run docs` writes it; a test checks it.
+import { writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { z } from 'zod';
+import { configSchema } from '../src/core/config/config.ts';
+
+type Schema = z.core.JSONSchema.JSONSchema;
+
+const asSchema = (schema: unknown): Schema =>
+  typeof schema === 'object' && schema !== null ? (schema as Schema) : {};
+
+function defaultOf(setting: Schema, isRequired: boolean): string {
+  const text = JSON.stringify(setting.default);
+  if (isRequired) return 'required';
+  return text === undefined || text === '[]' || text === '{}' ? '' : `\`${text}\``;
+}
+
+function table(heading: string, settings: [string, unknown][], required: string[] = []): string {
+  const rows = settings.map(([key, value]) => {
+    const setting = asSchema(value);
+    if (!setting.description) throw new Error(`${key} in ${heading} has no description.`);
+    const choices = setting.enum
+      ? ` One of ${setting.enum.map((choice) => `\`${choice}\``).join(', ')}.`
+      : '';
+    return `| \`${key}\` | ${defaultOf(setting, required.includes(key))} | ${setting.description}${choices} |`;
+  });
+  return [`## ${heading}`, '', '| Key | Default | Meaning |', '|---|---|---|', ...rows].join('\n');
+}
+
+export function settingsReference(): string {
+  const { properties = {} } = z.toJSONSchema(configSchema, { io: 'input', unrepresentable: 'any' });
+  const entries = Object.entries(properties);
+  const isSection = ([, value]: [string, unknown]) => asSchema(value).type === 'object';
+  const sections = entries.filter(isSection).map(([name, value]) => {
+    const section = asSchema(value);
+    const { properties: keys = {}, required } = section.properties
+      ? section
+      : asSchema(section.additionalProperties);
+    return table(section.properties ? `\`[${name}]\`` : `\`[${name}.NAME]\``, Object.entries(keys), required);
+  });
+  const introduction =
+    'Every key of `sluice.toml`. Durations take `ms`, `s`, `m`, `h` or `d`, and sizes take `kB`, `MiB`, `GiB` and the like. ' +
+    '[Settings](settings.md) covers flags, variables and precedence.';
+  const topLevel = table(
+    'Top level',
+    entries.filter((entry) => !isSection(entry)),
+  );
+  return `${['# Settings reference', introduction, topLevel, ...sections].join('\n\n')}\n`;
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  writeFileSync(new URL('../docs/reference.md', import.meta.url), settingsReference());
+}
