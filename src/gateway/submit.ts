@@ -105,14 +105,14 @@ export async function submit(c: Context, gateway: Gateway, order: Order): Promis
     allowance: { ...caller.allowance, maxDelayMs: Math.min(caller.allowance.maxDelayMs, patienceMs) },
     priority: order.priority ?? (wait ? 'high' : 'low'),
     pollable,
-    spec: { ...order.spec, ...tracingOf(c), webhook },
+    spec: Object.assign({ webhook }, order.spec, tracingOf(c)),
     payload,
     rows,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
     idempotency: idempotencyKey === undefined ? undefined : await idempotencyOf(idempotencyKey, order),
   };
   const { job, quota } = await gateway.store(c).submit(newJob, wait);
-  return { job, headers: { ...jobHeaders(job), ...rateLimitHeaders(caller, quota) } };
+  return { job, headers: Object.assign(jobHeaders(job), rateLimitHeaders(caller, quota)) };
 }
 
 /** The output of a job that its caller waited for, or the error that the caller is owed instead. */

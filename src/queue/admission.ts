@@ -18,7 +18,7 @@ type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; 
 type Outcome = Accepted | { replayed: View } | { reused: true } | Refusal;
 type Result = { now: number; outcomes: Outcome[] };
 
-const admit = new Script<{ maxBytes: number; reserveBytesMax: number; jobs: Entry[] }, Result>(admitSource);
+const admit = new Script<{ maxBytes: number; jobs: Entry[] }, Result>(admitSource);
 
 /** Writes new jobs, in groups. */
 export class Admission {
@@ -28,10 +28,8 @@ export class Admission {
     link: RedisLink,
     readonly settings: QueueSettings,
   ) {
-    // One freak result must not make every later job look too large to admit.
-    const bounds = { maxBytes: settings.max_bytes, reserveBytesMax: Math.floor(settings.max_bytes / 4) };
     this.#writer = new GroupWriter(async (items) => {
-      const request = { ...bounds, jobs: items.map(([entry]) => entry) };
+      const request = { maxBytes: settings.max_bytes, jobs: items.map(([entry]) => entry) };
       const reply = await link.run(
         admit,
         request,

@@ -168,7 +168,7 @@ export class RedisJobStore implements JobStore {
     const final = await this.#room.attend(seat, job);
     if (final === null) throw redisUnavailable('it has lost the job');
     if (final || !pollable) this.#releases.add(job.id);
-    if (final) return { ...job, position: undefined, estimatedWaitMs: undefined, ...final };
+    if (final) return Object.assign(job, { position: undefined, estimatedWaitMs: undefined }, final);
     if (!pollable) return job;
     // The job is safe, so a caller who can poll gets its id even if Redis has just gone.
     const [current] = await readJobs(this.link, { ids: [job.id] }).catch(() => []);

@@ -120,7 +120,7 @@ export class Turn {
     return `${this.link.keys.bull}:${this.target}:${this.bullJob.id}:lock`;
   }
 
-  async #send({ outcomes, ...rest }: Exchange, leave: boolean): Promise<Claim | null> {
+  async #send({ outcomes, busyMs, want, busy }: Exchange, leave: boolean): Promise<Claim | null> {
     const blobs: Uint8Array[] = [];
     const encoded = outcomes.map((outcome) => {
       if (outcome.state === 'queued') return outcome;
@@ -128,16 +128,20 @@ export class Turn {
       return { id, state, report: JSON.stringify(report), output: output && blobs.push(output) - 1 };
     });
     const { target, token, lockKey } = this;
+    const [first, wantBytes] = [!this.#joined, CLAIM_BYTES_MAX];
     const request = {
-      ...rest,
       target,
       token,
       lockKey,
+      first,
       leave,
-      first: !this.#joined,
-      wantBytes: CLAIM_BYTES_MAX,
+      outcomes: encoded,
+      busyMs,
+      want,
+      wantBytes,
+      busy,
     };
-    const { result, attached } = await this.link.run(exchange, { ...request, outcomes: encoded }, blobs);
+    const { result, attached } = await this.link.run(exchange, request, blobs);
     if ('lost' in result) return null;
     this.#joined = true;
     const jobs = listOf(result.claimed).map(({ job, payload }) =>

@@ -47,7 +47,9 @@ local function admit(entry, payload, order)
 
   -- The input makes way for the result, unless it is small enough to be kept and echoed.
   rowBytes[job.target] = rowBytes[job.target] or paceOf(job.target).rowBytes or 4096
-  local resultBytes = math.min(math.ceil(job.rows * rowBytes[job.target]), request.reserveBytesMax)
+  -- One freak result must not make every later job look too large to admit.
+  local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
+  local resultBytes = math.ceil(math.min(job.rows * rowBytes[job.target], reserveMax))
   local bytes = OVERHEAD_BYTES + (job.echo and #payload + resultBytes or math.max(#payload, resultBytes))
   local bound, limit = boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes)
   if bound then return full(bound, limit, job, bytes) end

@@ -49,10 +49,14 @@ end
 
 local ceiling
 
+local function queueLimit(queueMax)
+  ceiling = ceiling or memoryCeiling()
+  return math.min(queueMax, ceiling)
+end
+
 -- Makes room for `bytes` more of an owner's. If it cannot, gives the name and size of the bound in the way.
 local function boundPassed(owner, bytes, ownerMax, queueMax)
   if ownerMax and not makeRoom(owner, bytes, ownerMax) then return 'key', ownerMax end
-  ceiling = ceiling or memoryCeiling()
-  local limit = math.min(queueMax, ceiling)
+  local limit = queueLimit(queueMax)
   if not makeRoom('*', bytes, limit) then return limit == ceiling and 'maxmemory' or 'queue', limit end
 end
