@@ -6,8 +6,8 @@ const DECODINGS_MAX = 4;
 const decodeOnce = (text: string) =>
   text.replace(/%(?:u00)?([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
 
-/** Servers variously take "\" for "/", ignore what follows ";" or NUL, trim spaces, and accept overlong UTF-8. */
-const climbs = /(^|[/\\])\s*\.\.\s*($|[/\\;?#\0])|[\xc0\xc1][\x80-\xbf]|\xe0\x80/;
+/** Servers variously take "\" for "/", ignore what follows ";" or NUL, drop white space, and accept overlong UTF-8. */
+const climbs = /(^|[/\\])\s*\.\s*\.\s*($|[/\\;?#\0])|[\xc0\xc1][\x80-\xbf]|\xe0\x80/;
 
 /** Whether any server, after any amount of decoding, could read a step upwards in the path. */
 export function mayClimb(path: string): boolean {

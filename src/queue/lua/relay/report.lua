@@ -2,18 +2,29 @@
 -- Request: { target, token, limits, id, permit, reserved, used, sign?, pauseMs?, quotas }, then a reply to keep, if any.
 
 local target, permit, limits = request.target, request.permit, request.limits
+local wasSent = request.used.requests > 0
 local PAUSE_FIRST_MS, PAUSE_MAX_MS = 100, 30000
 
 proceedIfFull()
 local upstream = loadUpstream(target)
 
 local function correctCost()
-  if request.used.requests == 0 then refund(upstream.recent, LAST_SECOND, 1, permit.at) end
   for _, limit in ipairs(limits) do
     local excess = request.used[limit.unit] - request.reserved[limit.unit]
     if excess > 0 then spend(meterOf(upstream, limit), limit, excess, 0) end
     if excess < 0 then refund(meterOf(upstream, limit), limit, -excess, permit.at) end
   end
+end
+
+-- A call that was never written gives back its place in everything that was learnt, too.
+local function undoSend()
+  refund(upstream.recent, LAST_SECOND, 1, permit.at)
+  for unit, quota in pairs(upstream.quotas) do
+    if quota.at < permit.at then quota.left = quota.left + request.reserved[unit] end
+  end
+  local rate = rateOf(upstream, limits)
+  if rate then upstream.nextAt = upstream.nextAt - 1000 / rate end
+  upstream.probeAt, upstream.probes = 0, math.max(0, upstream.probes - 1)
 end
 
 -- The upstream had not yet seen the calls that were granted after this one.
@@ -45,7 +56,7 @@ local function learn(sign)
 end
 
 local function updateJob(job, reply)
-  if request.used.requests == 0 then job.unrepeatable = nil end
+  if not wasSent then job.unrepeatable = nil end
   if reply then
     redis.call('SET', outputKey(job.id), reply)
     charge(job, job.bytes + #reply - (job.outputBytes or 0))
@@ -58,6 +69,7 @@ if redis.call('HGET', flightsKey(target), request.id) == request.token then
   redis.call('HDEL', flightsKey(target), request.id)
 end
 correctCost()
+if not wasSent then undoSend() end
 for _, quota in ipairs(request.quotas) do adoptQuota(quota) end
 if request.sign then learn(request.sign) end
 local job = loadJob(request.id)
