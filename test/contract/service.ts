@@ -2,8 +2,7 @@
 import { startHost } from '../fleet/support.ts';
 import { gather, identity, plus } from '../support/graphs.ts';
 import { until } from '../support/processes.ts';
-
-const webhookSecret = `whsec_${btoa('a contract needs a secret')}`;
+import { webhookSecret } from '../support/receiver.ts';
 
 /** `startGateway({redis, config})` gives a client with no key. */
 export async function startService(redis, startGateway) {
@@ -11,7 +10,7 @@ export async function startService(redis, startGateway) {
     server: { max_body: '8MiB' },
     webhooks: { allow: ['127.0.0.1'] },
     keys: {
-      app: { secret: 'app-key', webhook_secrets: [webhookSecret] },
+      app: { secret: 'app-key', webhook_secrets: [webhookSecret()] },
       other: { secret: 'other-key', models: ['next'] },
       paced: { secret: 'paced-key', rate: '2/min', max_delay: '70s' },
       ops: { secret: 'ops-key', admin: true },
@@ -30,5 +29,5 @@ export async function startService(redis, startGateway) {
     await until(async () => (await statusOf(model)).state === 'ready', `${model} to be ready`);
   }
   await leaver.stop();
-  return { gateway, app, other, paced, ops, statusOf, webhookSecret };
+  return { gateway, app, other, paced, ops, statusOf };
 }

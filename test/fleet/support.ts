@@ -1,5 +1,6 @@
 import { plus } from '../support/graphs.ts';
-import { until } from '../support/processes.ts';
+import { inParallel } from '../support/loops.ts';
+import { onCleanUp, until } from '../support/processes.ts';
 import { startRedis } from '../support/redis.ts';
 import { startSluice } from '../support/sluice.ts';
 
@@ -50,12 +51,17 @@ export function startLoad(callers, call) {
       }
     }
   }
+  onCleanUp(() => {
+    stopped = true;
+  });
   const loops = Array.from({ length: callers }, loop);
   return Object.assign(load, {
     /** Resolves after `count` more successes. */
     progress(count = 2 * callers) {
       const goal = load.succeeded + count;
-      return until(() => load.succeeded >= goal, `${count} more successes`, 120_000);
+      return until(() => load.succeeded >= goal, `${count} more successes`, 90_000).catch((error) => {
+        throw new Error(`${error.message}. The last failure: ${load.failures.at(-1)}`);
+      });
     },
     async stop() {
       stopped = true;
@@ -84,16 +90,12 @@ export const creation = (gateway, accepted, headers) => async (x) => {
 
 /** The accepted predictions that are missing, end wrongly, or end otherwise than their caller was told. */
 export async function unreconciled(gateway, accepted) {
-  const pending = [...accepted];
-  const wrong = [];
-  async function check() {
-    for (let entry = pending.pop(); entry; entry = pending.pop()) {
-      const [id, { x, told }] = entry;
-      const final = await gateway.finished(id).catch((error) => ({ error: error.message }));
-      const isAsTold = !told.completed_at || told.completed_at === final.completed_at;
-      if (final.output?.y[0] !== x + 1 || !isAsTold) wrong.push({ id, told, final });
-    }
-  }
-  await Promise.all(Array.from({ length: 16 }, check));
-  return wrong;
+  const entries = [...accepted];
+  const verdicts = await inParallel(entries.length, 16, async (index) => {
+    const [id, { x, told }] = entries[index];
+    const final = await gateway.finished(id).catch((error) => ({ error: error.message }));
+    const isAsTold = !told.completed_at || told.completed_at === final.completed_at;
+    return final.output?.y[0] === x + 1 && isAsTold ? [] : { id, told, final };
+  });
+  return verdicts.flat();
 }

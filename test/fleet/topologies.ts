@@ -1,8 +1,12 @@
 // Real Redis topologies on loopback.
 
-import { join } from 'node:path';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { Redis } from 'ioredis';
-import { folderWith, freePort, launch, onCleanUp, until } from '../support/processes.ts';
+import { installersOn } from '../../src/cli/redis/install.ts';
+import { run } from '../../src/cli/redis/programs.ts';
+import { folderWith, freePort, launch, onCleanUp, root, until } from '../support/processes.ts';
 import { redisServerPath, startRedis } from '../support/redis.ts';
 
 const several = (count, start) => Promise.all(Array.from({ length: count }, start));
@@ -97,4 +101,44 @@ export async function startSentinels() {
     primary,
     replicas,
   };
+}
+
+/** Makes `startRedis` run the system's Redis package from now on, where it would otherwise pick Valkey. */
+export async function preferRedisToValkey() {
+  const home = join(root, '.cache/system-redis');
+  if (!existsSync(home)) {
+    const { installer, tool } = installersOn(process.env).find(({ tool }) => tool.endsWith('apt-get'));
+    mkdirSync(dirname(home), { recursive: true });
+    const draft = mkdtempSync(`${home}-draft-`);
+    await installer.install(tool, draft, process.env);
+    await rename(draft, home).catch(() => rm(draft, { recursive: true }));
+  }
+  process.env.PATH = `${join(home, 'bin')}:${process.env.PATH}`;
+}
+
+/** A Redis whose `url` is TLS, for the ACL user of deploy/sluice.acl. Trust `certificate` to connect. */
+export async function startGuardedRedis(password) {
+  const folder = folderWith();
+  const [certificate, key] = ['certificate.pem', 'key.pem'].map((name) => join(folder, name));
+  const subject = '-subj /CN=localhost -addext subjectAltName=DNS:localhost';
+  const request = `req -x509 -newkey rsa:2048 -nodes -days 2 ${subject}`.split(' ');
+  await run('openssl', [...request, '-keyout', key, '-out', certificate], process.env);
+  const port = await freePort();
+  const redis = await startRedis([
+    ...[
+      '--tls-port',
+      port,
+      '--tls-cert-file',
+      certificate,
+      '--tls-key-file',
+      key,
+      '--tls-auth-clients',
+      'no',
+    ],
+    ...promptSync,
+  ]);
+  const [, ...rules] = readFileSync(join(root, 'deploy/sluice.acl'), 'utf8').trim().split(' ');
+  await redis.client.call('ACL', 'SETUSER', ...rules.map((rule) => rule.replace('PASSWORD', password)));
+  const url = `rediss://sluice:${encodeURIComponent(password)}@localhost:${port}`;
+  return Object.assign(redis, { url, certificate });
 }
