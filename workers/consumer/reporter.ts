@@ -35,7 +35,7 @@ export class Reporter {
   report(): void {
     const models = Object.fromEntries([...this.#models].map(([name, model]) => [name, model.standing]));
     const recent = Object.fromEntries([...this.#meters].map(([name, meter]) => [name, meter.recent]));
-    this.tell({ type: 'slice', models, ...{ busy: this.#busy, recent } });
+    this.tell({ type: 'slice', models, busy: this.#busy, recent });
   }
 
   alive(): void {

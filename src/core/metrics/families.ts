@@ -5,8 +5,8 @@ import { modelTarget, type Target, targetName } from '../job.ts';
 import type { Backlog, QueueOverview } from '../job-store.ts';
 import { deathCounter, outcomes, type Totals, targetsOf, totalOf } from './counters.ts';
 import { counter, gauge, histogram, type Sample } from './exposition.ts';
-import { batchRows, type HistogramKind, readHistogram } from './histogram.ts';
-import { latencyMs, stageMs, stageNames } from './stages.ts';
+import { batchRows, type HistogramKind, latencyMs, readHistogram, stageMs } from './histogram.ts';
+import { stageNames } from './stages.ts';
 
 const isModel = (target: Target) => target.startsWith('model.');
 
@@ -94,7 +94,7 @@ function upstreamFamilies(upstreams: Target[], counters: Totals) {
 function deathsOf({ models }: Catalogue, counters: Totals): Sample[] {
   const expected = [
     ...models.map(({ name }) => ({ process: 'engine', model: name })),
-    ...['consumer', 'relay', 'webhooks'].map((process) => ({ process })),
+    ...['consumer', 'relay', 'webhook sender'].map((process) => ({ process })),
   ];
   const counted = Object.keys(counters).filter((name) => name.startsWith('deaths|'));
   return [...new Set([...expected.map(deathCounter), ...counted])].map((name) => {

@@ -1,6 +1,7 @@
 // Histograms that many processes add to, as one shared counter for each bucket and one for the sum.
 import type { Target } from '../job.ts';
 import { type Totals, totalOf } from './counters.ts';
+import { byStage } from './stages.ts';
 
 export interface HistogramKind {
   name: string;
@@ -12,6 +13,15 @@ export const batchRows: HistogramKind = {
   name: 'batch_rows',
   bounds: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, Infinity],
 };
+
+/** From a small model's run to a backlog of an hour. */
+const boundsMs = [
+  ...[0.1, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500],
+  ...[1, 2.5, 5, 10, 30, 60, 300, 3600, Infinity].map((seconds) => seconds * 1000),
+];
+
+export const stageMs = byStage((stage): HistogramKind => ({ name: `stage_${stage}_ms`, bounds: boundsMs }));
+export const latencyMs: HistogramKind = { name: 'latency_ms', bounds: boundsMs };
 
 /** Collects observations between two flushes. It is on the path of every job, so it only adds. */
 export class Histogram {

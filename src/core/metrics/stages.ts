@@ -1,20 +1,10 @@
-// Where jobs' time goes: since the start as histograms, and lately as sums.
-import type { HistogramKind } from './histogram.ts';
+// Where jobs' time goes.
 
 export const stageNames = ['smoothing', 'queue', 'prepare', 'run', 'finish'] as const;
 export type Stage = (typeof stageNames)[number];
 
 export const byStage = <T>(make: (stage: Stage) => T) =>
   Object.fromEntries(stageNames.map((stage) => [stage, make(stage)])) as Record<Stage, T>;
-
-/** From a small model's run to a backlog of an hour. */
-const boundsMs = [
-  ...[0.1, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500],
-  ...[1, 2.5, 5, 10, 30, 60, 300, 3600, Infinity].map((seconds) => seconds * 1000),
-];
-
-export const stageMs = byStage((stage): HistogramKind => ({ name: `stage_${stage}_ms`, bounds: boundsMs }));
-export const latencyMs: HistogramKind = { name: 'latency_ms', bounds: boundsMs };
 
 /** How far back "lately" reaches. */
 export const RECENT_MS = 30_000;

@@ -1,65 +1,83 @@
 import { Hono } from 'hono';
-import { type Catalogue, modelHealth } from '../../core/catalogue.ts';
-import { modelTarget, type Target, upstreamTarget } from '../../core/job.ts';
-import type { QueueOverview } from '../../core/job-store.ts';
+import {
+  type Catalogue,
+  type DeathReport,
+  type HostStatus,
+  type ModelEntry,
+  modelHealth,
+} from '../../core/catalogue.ts';
+import { modelTarget, upstreamTarget } from '../../core/job.ts';
+import type { Backlog, QueueOverview } from '../../core/job-store.ts';
 import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
-import { sumStages } from '../../core/metrics/stages.ts';
+import { totalOf } from '../../core/metrics/counters.ts';
+import { byStage, sumStages } from '../../core/metrics/stages.ts';
 import type { UpstreamUse } from '../../core/relay/pacing.ts';
 import { authenticateAdmin } from '../auth.ts';
 import type { Gateway } from '../gateway.ts';
 import { paceStatusOf } from '../relay/status.ts';
 import { jsonReply } from '../reply.ts';
 
-function statusOf(
+const trafficOf = (backlog: Backlog | undefined) => ({
+  queued: backlog?.queued ?? 0,
+  running: backlog?.running ?? 0,
+  oldest_age: (backlog?.oldestMs ?? 0) / 1000,
+});
+
+function modelStatusOf(
+  { name, version, facts }: ModelEntry,
+  hosts: HostStatus[],
+  { backlogs, counters }: QueueOverview,
+) {
+  const { state, error = null } = modelHealth(hosts, name);
+  const backlog = backlogs.find(({ target }) => target === modelTarget(name));
+  const reports = hosts.flatMap(({ slices }) => slices.flatMap(({ recent }) => Object.entries(recent)));
+  const recent = sumStages(reports.flatMap(([model, totals]) => (model === name ? totals : [])));
+  return {
+    name,
+    version,
+    state,
+    error,
+    ...trafficOf(backlog),
+    loads: totalOf(counters, 'loads', modelTarget(name)),
+    stages:
+      recent.jobs > 0 ? byStage((stage) => Math.round((1000 * recent[stage]) / recent.jobs) / 1e6) : null,
+    bottleneck: bottleneckOf({
+      state,
+      recent,
+      oldestMs: backlog?.oldestMs ?? 0,
+      isServed: Boolean(backlog?.holders),
+    }),
+    max_batch: facts?.maxBatch ?? null,
+    unbatched_because: facts?.unbatchedBecause ?? null,
+  };
+}
+
+const deathOf = ({ at, exitCode, peakMemoryBytes, memoryLimitBytes, ...report }: DeathReport) => ({
+  ...report,
+  at: new Date(at).toISOString(),
+  exit_code: exitCode,
+  peak_memory_bytes: peakMemoryBytes ?? null,
+  memory_limit_bytes: memoryLimitBytes ?? null,
+});
+
+export function statusOf(
   { models, upstreams, hosts }: Catalogue,
-  { backlogs, counters, bytes }: QueueOverview,
+  overview: QueueOverview,
   uses: UpstreamUse[],
 ) {
-  const traffic = (target: Target) => {
-    const backlog = backlogs.find((each) => each.target === target);
-    return {
-      queued: backlog?.queued ?? 0,
-      running: backlog?.running ?? 0,
-      oldest_age: (backlog?.oldestMs ?? 0) / 1000,
-    };
-  };
+  const { backlogs, counters, bytes } = overview;
   return {
-    models: models.map(({ name, version, facts }) => {
-      const { state, error = null } = modelHealth(hosts, name);
-      const backlog = backlogs.find(({ target }) => target === modelTarget(name));
-      return {
-        name,
-        version,
-        state,
-        error,
-        ...traffic(modelTarget(name)),
-        loads: counters[`loads|${modelTarget(name)}`] ?? 0,
-        bottleneck: bottleneckOf({
-          state,
-          oldestMs: backlog?.oldestMs ?? 0,
-          isServed: Boolean(backlog?.holders),
-          recent: sumStages([]),
-        }),
-        max_batch: facts?.maxBatch ?? null,
-        unbatched_because: facts?.unbatchedBecause ?? null,
-      };
-    }),
-    slices: hosts.flatMap(({ slices }) => slices),
+    models: models.map((model) => modelStatusOf(model, hosts, overview)),
+    slices: hosts.flatMap(({ slices }) => slices.map(({ recent: _, ...slice }) => slice)),
     upstreams: upstreams.map((upstream, index) => ({
       ...upstream,
-      ...traffic(upstreamTarget(upstream.name)),
+      ...trafficOf(backlogs.find(({ target }) => target === upstreamTarget(upstream.name))),
       ...paceStatusOf(upstream.name, uses[index], hosts, counters),
     })),
     deaths: hosts
       .flatMap(({ deaths }) => deaths)
       .sort((a, b) => b.at - a.at)
-      .map(({ at, exitCode, peakMemoryBytes, memoryLimitBytes, ...report }) => ({
-        ...report,
-        at: new Date(at).toISOString(),
-        exit_code: exitCode,
-        peak_memory_bytes: peakMemoryBytes ?? null,
-        memory_limit_bytes: memoryLimitBytes ?? null,
-      })),
+      .map(deathOf),
     queue: { bytes },
   };
 }
