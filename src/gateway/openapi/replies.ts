@@ -1,0 +1,172 @@
+// What the native API sends. The dashboard takes its types from here too.
+import { z } from 'zod';
+import { errorCodes } from '../../core/errors.ts';
+import { byStage } from '../../core/metrics/stages.ts';
+
+const instant = z.iso.datetime().nullable();
+const seconds = z.number();
+const count = z.int();
+const errorCode = z.enum(errorCodes).meta({ id: 'ErrorCode' });
+
+export const modelState = z
+  .enum(['ready', 'idle', 'loading', 'failed', 'offline'])
+  .meta({ id: 'ModelState' });
+
+export const pageOf = (item: z.ZodType) =>
+  z.object({ previous: z.null(), next: z.string().nullable(), results: z.array(item) });
+
+export const problem = z
+  .object({
+    type: z.string(),
+    title: z.string(),
+    status: z.int(),
+    detail: z.string().describe('The cause and the fix.'),
+    code: errorCode,
+    field: z.string().optional().describe('The part of the request at fault.'),
+    bound: z.string().optional().describe('The setting whose bound was passed.'),
+  })
+  .meta({ id: 'Problem', description: 'RFC 9457 problem details.' });
+
+export const prediction = z
+  .object({
+    id: z.string(),
+    model: z.string(),
+    version: z.string(),
+    status: z.enum(['starting', 'processing', 'succeeded', 'failed', 'canceled']),
+    input: z.unknown().optional().describe('Left out if it was large.'),
+    output: z.unknown(),
+    error: z.string().nullable(),
+    code: errorCode.nullable(),
+    truncated: z.literal(true).optional().describe("Text was cut to the model's limit."),
+    logs: z.string(),
+    priority: z.enum(['high', 'low']),
+    queue_position: count.optional().describe('Until it is final: the jobs that go first.'),
+    estimated_wait: seconds.nullish().describe('Until it is final: seconds, once a speed has been measured.'),
+    metrics: z
+      .object({
+        total_time: seconds,
+        smoothing_time: seconds,
+        queue_time: seconds,
+        prepare_time: seconds,
+        predict_time: seconds,
+        finish_time: seconds,
+        input_token_count: count,
+      })
+      .partial()
+      .describe('Times are in seconds.'),
+    created_at: instant,
+    scheduled_at: instant,
+    started_at: instant,
+    completed_at: instant,
+    deadline: instant,
+    webhook: z.string().optional(),
+    delivery: z
+      .object({
+        status: z.enum(['pending', 'delivered', 'failed']),
+        attempts: count,
+        last_attempt_at: instant,
+        next_attempt_at: instant,
+        last_status: z.int().nullable(),
+        last_error: z.string().nullable(),
+      })
+      .optional(),
+    urls: z.object({ get: z.string(), cancel: z.string() }),
+  })
+  .meta({ id: 'Prediction' });
+
+export const jobSummary = prediction
+  .omit({ output: true, urls: true, webhook: true })
+  .extend({
+    key: z.string().describe("The name of its caller's key."),
+    receiver: z.string().optional().describe("The webhook's origin."),
+  })
+  .meta({ id: 'JobSummary' });
+
+const traffic = { queued: count, running: count, oldest_age: seconds };
+
+const modelStatus = z.object({
+  name: z.string(),
+  version: z.string(),
+  state: modelState,
+  error: z.string().nullable(),
+  ...traffic,
+  loads: count,
+  stages: z
+    .object(byStage(() => seconds))
+    .nullable()
+    .describe('Mean seconds a job, lately.'),
+  bottleneck: z.string().nullable().describe('What slows its jobs, in words that may change.'),
+  max_batch: count.nullable(),
+  unbatched_because: z.string().nullable(),
+});
+
+const sliceStatus = z.object({
+  id: z.string(),
+  pid: z.int().nullable(),
+  cores: z.array(z.int()),
+  pinned: z.boolean(),
+  devices: z.array(z.string()),
+  live: z.boolean(),
+  models: z.array(z.string()),
+  busy: z.number().describe('The share of the last second that an engine ran.'),
+});
+
+const upstreamStatus = z.object({
+  name: z.string(),
+  state: z.string().describe('ready, paused, down or offline.'),
+  limits: z.array(z.string()),
+  concurrency: count.optional(),
+  ...traffic,
+  use: z.array(z.object({ limit: z.string(), allowed: z.number(), used: z.number() })),
+  in_flight: count,
+  sent_last_second: z.number(),
+  learnt_rate: z.number().nullable(),
+  paused_until: instant,
+  sends: count,
+  refusals: count,
+  retries: count,
+  tokens: z.number(),
+});
+
+const death = z.object({
+  at: z.iso.datetime(),
+  process: z.string(),
+  model: z.string().optional(),
+  slice: z.string().optional(),
+  phase: z.enum(['starting', 'loading', 'running', 'idle']),
+  exit_code: z.int().nullable(),
+  signal: z.string().nullable(),
+  cause: z.string(),
+  fix: z.string(),
+  peak_memory_bytes: z.number().nullable(),
+  memory_limit_bytes: z.number().nullable(),
+  stderr: z.array(z.string()),
+});
+
+export const status = z
+  .object({
+    models: z.array(modelStatus),
+    slices: z.array(sliceStatus),
+    upstreams: z.array(upstreamStatus),
+    deaths: z.array(death),
+    queue: z.object({ bytes: count }),
+  })
+  .meta({ id: 'Status' });
+
+export const activity = z.object({
+  latency_bounds: z.array(seconds),
+  targets: z.array(
+    z.object({
+      target: z.string(),
+      accepted: count,
+      finished: count,
+      queued: count,
+      latency_counts: z.array(count).describe('Jobs that succeeded within each bound, and then in all.'),
+    }),
+  ),
+});
+
+export type Prediction = z.output<typeof prediction>;
+export type JobSummary = z.output<typeof jobSummary>;
+export type Status = z.output<typeof status>;
+export type Activity = z.output<typeof activity>;
