@@ -51,10 +51,12 @@ const RESIDENT_GRACE_MS = 1000;
 
 const readyOf = ({ demand }: Candidate) => demand?.ready ?? 0;
 
-function urgency({ demand }: Candidate): number {
+function urgency({ demand, unusedMs }: Candidate): number {
   if (!demand) return 0;
+  // By its oldest job alone, a flooded model would win back every turn that it gave up.
+  const waitedMs = Math.min(demand.oldestMs, unusedMs);
   // A model that another slice is serving gives way to one that nobody is.
-  return (demand.oldestMs + (demand.high > 0 ? WAITING_CALLER_HEAD_START_MS : 0)) / (1 + demand.holders) ** 4;
+  return (waitedMs + (demand.high > 0 ? WAITING_CALLER_HEAD_START_MS : 0)) / (1 + demand.holders) ** 4;
 }
 
 const mostOf = <C>(candidates: C[], score: (candidate: C) => number): C | undefined =>

@@ -145,6 +145,12 @@ describe('placement', () => {
     expect(nextToServe([flooded(150), other])).toBe(other);
   });
 
+  it('lets resident models take turns, however old one backlog is', () => {
+    const justServed = model('flooded', 'resident', { demand: demand({ ready: 700, oldestMs: 50_000 }) });
+    const quiet = model('quiet', 'resident', { unusedMs: 200, demand: demand({ oldestMs: 200 }) });
+    expect(nextToServe([justServed, quiet])).toBe(quiet);
+  });
+
   it('refuses the jobs of a failed model only when no other slice can serve them', () => {
     const failed = (ableElsewhere) =>
       nextToServe([model('m', 'unable', { demand: demand({ ableElsewhere }) })]);
