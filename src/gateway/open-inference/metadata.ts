@@ -23,7 +23,7 @@ export const serverMetadata = {
   ],
 };
 
-const platformOf = ({ task }: ModelEntry) => (task === 'tensor' ? 'onnx_onnxv1' : `sluice_${task}`);
+const platformOf = ({ task }: ModelEntry) => (task === 'tensor' ? 'onnx_onnxv1' : 'sluice');
 
 export function modelMetadata(model: ModelEntry) {
   const { inputs, outputs } = interfaceOf(model);
