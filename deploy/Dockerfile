@@ -1,0 +1,27 @@
+# One image for every role. From the repository's root: docker build -f deploy/Dockerfile -t sluice .
+FROM node:22-bookworm-slim AS build
+WORKDIR /opt/sluice
+COPY package.json package-lock.json ./
+# No package needs its install script on a CPU, and ONNX Runtime's would download CUDA.
+RUN npm ci --omit=dev --ignore-scripts
+COPY . .
+RUN node scripts/build.mjs && chmod +x dist/sluice.js && rm -r scripts src workers
+
+FROM node:22-bookworm-slim
+# Redis is for `serve` with no URL. tini reaps the engines of a consumer that has died.
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends redis-server tini \
+ && rm -rf /var/lib/apt/lists/* \
+ && install -d -o node -g node /data /etc/sluice \
+ && ln -s /opt/sluice/dist/sluice.js /usr/local/bin/sluice
+COPY --from=build /opt/sluice /opt/sluice
+ENV SLUICE_SERVER_HOST=0.0.0.0 \
+    SLUICE_REDIS_DATA_DIR=/data/sluice \
+    HF_HOME=/data/huggingface
+USER 1000:1000
+# A sluice.toml that is mounted here is read without a flag.
+WORKDIR /etc/sluice
+VOLUME /data
+EXPOSE 8080
+ENTRYPOINT ["tini", "--", "sluice"]
+CMD ["serve"]

@@ -1,0 +1,15 @@
+# kubectl apply -k deploy. docs/deploy.md says what must exist first.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - kubernetes/gateway.yaml
+  - kubernetes/worker.yaml
+  # Needs KEDA and the Prometheus Operator. Without it there is one worker.
+  - kubernetes/scaling.yaml
+configMapGenerator:
+  - name: sluice
+    files: [sluice.toml]
+images:
+  - name: sluice
+    newName: registry.example.com/sluice
+    newTag: 0.1.0
