@@ -31,6 +31,7 @@ withAddress(sluice.command('gateway'))
 
 withSettings(sluice.command('worker'))
   .description('run only the workers: slices, relay and webhook sender')
+  .option('--ready-file <FILE>', 'write this file each second while the host can serve, for a probe')
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
   .action(async (models, flags) => (await import('./worker.ts')).worker({ ...flags, models }, environment));
 
