@@ -1,0 +1,51 @@
+// Everything that needs the network, done before the run loses it.
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { tinyPerceptron } from '../../test/support/graphs.ts';
+import { exported, MINILM, resolved } from '../../test/support/hub.ts';
+import { launch, root } from '../../test/support/processes.ts';
+import { pythonWith } from '../../test/support/python.ts';
+import { redisServerPath } from '../../test/support/redis.ts';
+import { findModelFile } from '../../workers/shared/model-files.ts';
+
+export const cache = join(root, '.cache/peers');
+export const here = (path) => join(root, 'bench/peers', path);
+export const requirements = readFileSync(here('requirements.txt'), 'utf8');
+export const digest = (...parts) =>
+  createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 12);
+
+export async function runToEnd(command, args, options?) {
+  const { exited, output } = launch(command, args, options);
+  if ((await exited) !== 0) throw new Error(`${command} ${args.join(' ')} failed:\n${output().slice(-4000)}`);
+}
+
+async function installPeers() {
+  const folder = join(cache, `python-${digest(requirements)}`);
+  const [python, done] = [join(folder, 'bin/python'), join(folder, 'installed')];
+  if (existsSync(done)) return python;
+  console.log('Installing the peers from PyPI.');
+  await runToEnd('python3', ['-m', 'venv', '--clear', '--without-pip', folder]);
+  const install = ['-m', 'uv', 'pip', 'install', '--python', python, '-r', here('requirements.txt')];
+  await runToEnd('nice', [await pythonWith('uv==0.13.15'), ...install]);
+  writeFileSync(done, '');
+  return python;
+}
+
+/** The peers' interpreter, and each model's files with its entry in sluice.toml. */
+export async function install(rows) {
+  mkdirSync(cache, { recursive: true });
+  await redisServerPath();
+  const { path, folders } = await resolved({ source: MINILM });
+  const tiny = join(cache, 'tiny.onnx');
+  writeFileSync(tiny, tinyPerceptron());
+  const resnet = rows.includes('resnet') && join(await exported('microsoft/resnet-50'), 'model.onnx');
+  return {
+    python: await installPeers(),
+    models: {
+      minilm: { graph: path, tokenizer: findModelFile(folders, 'tokenizer.json'), entry: { source: MINILM } },
+      tiny: { graph: tiny, entry: { source: tiny } },
+      resnet: resnet && { graph: resnet, entry: { source: resnet, task: 'tensor' } },
+    },
+  };
+}

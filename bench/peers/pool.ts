@@ -1,0 +1,34 @@
+import { startInstance } from './instance.ts';
+
+const keyOf = (server, setting) => JSON.stringify([server.id, setting]);
+
+/** The servers of one model. Each starts once, and is paused between its turns. */
+export class Pool {
+  #instances = new Map();
+
+  constructor(readonly plan) {}
+
+  /** Gives `measure(instance, isNew)` the cores. */
+  async use(server, setting, work, measure) {
+    const key = keyOf(server, setting);
+    const isNew = !this.#instances.has(key);
+    if (isNew) this.#instances.set(key, await startInstance(this.plan, server, work, setting));
+    const instance = this.#instances.get(key);
+    try {
+      await instance.resume();
+      return await measure(instance, isNew);
+    } finally {
+      instance.pause();
+    }
+  }
+
+  async stop(server, setting) {
+    await this.#instances.get(keyOf(server, setting))?.stop();
+    this.#instances.delete(keyOf(server, setting));
+  }
+
+  async close() {
+    for (const instance of this.#instances.values()) await instance.stop();
+    this.#instances.clear();
+  }
+}
