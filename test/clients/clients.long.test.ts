@@ -64,8 +64,9 @@ describe('replicate for JavaScript', () => {
   });
 
   test('creates, cancels, gets and lists', async () => {
-    const { predictions } = clientWith();
-    const { id } = await predictions.create({ model: 'acme/echo', input: { seconds: 3 } });
+    const { predictions } = clientWith({ auth: 'hourly-secret' });
+    await predictions.create({ model: 'acme/next', input });
+    const { id } = await predictions.create({ model: 'acme/next', input });
     await predictions.cancel(id);
     expect((await predictions.get(id)).status).toBe('canceled');
     expect((await predictions.list()).results[0].id).toBe(id);
@@ -217,7 +218,8 @@ describe.runIf(process.platform === 'linux' && process.arch === 'x64')('perf_ana
       ...['-m', 'next', '--shape', 'x:16', '--concurrency-range', '4', ...extra],
       ...['-u', new URL(service.url).host, '-H', 'Authorization:Bearer app-secret'],
       // Any three windows will do: this checks the protocol, not the speed.
-      ...['--measurement-interval', '2000', '--stability-percentage', '999'],
+      ...['--measurement-mode', 'count_windows', '--measurement-request-count', '200'],
+      ...['--stability-percentage', '100000'],
     ]);
     expect(report).toMatch(/Concurrency: 4, throughput: [\d.]+ infer\/sec/);
     expect(report).toMatch(/Successful request count: [1-9]/);

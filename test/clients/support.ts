@@ -46,7 +46,7 @@ def predict(inputs):
     return {"y": inputs["x"]}
 `;
 
-/** `python` has numpy. The key `app` is ordinary. The key `full` has used up its share of the queue. */
+/** `python` has numpy. Of the keys, `app` is ordinary, `hourly` keeps jobs waiting, and `full` has no room left. */
 export async function startService(python) {
   const deliveries = [];
   const receiver = await listen(async (request, reply) => {
@@ -63,6 +63,7 @@ export async function startService(python) {
       webhooks: { allow: [`127.0.0.1:${receiver.port}`] },
       keys: {
         app: { secret: 'app-secret', webhook_secrets: [SIGNING_SECRET] },
+        hourly: { secret: 'hourly-secret', rate: '1/h', max_delay: '24h' },
         full: { secret: 'full-secret', max_bytes: '64KiB' },
       },
     },

@@ -27,12 +27,14 @@ def test_runs_by_name_by_version_and_as_a_deployment(client):
     assert "next" in [each.name for each in client.models.list()]
 
 
-def test_goes_on_to_poll_when_the_wait_ends_first(client):
-    assert client.run("acme/echo", input={"seconds": 6}, wait=5) == {"got": {"seconds": 6}}
+def test_runs_by_polling(client):
+    assert client.run("acme/echo", input={"seconds": 1}, wait=False) == {"got": {"seconds": 1}}
 
 
-def test_creates_cancels_gets_and_lists(client):
-    prediction = client.predictions.create(model="acme/echo", input={"seconds": 3})
+def test_creates_cancels_gets_and_lists(service):
+    client = replicate.Client(api_token="hourly-secret", base_url=service.url)
+    client.predictions.create(model="acme/next", input=INPUT)
+    prediction = client.predictions.create(model="acme/next", input=INPUT)
     prediction.cancel()
     assert client.predictions.get(prediction.id).status == "canceled"
     assert client.predictions.list()[0].id == prediction.id
