@@ -6,30 +6,17 @@ import { range } from '../../test/support/loops.ts';
 import { until } from '../../test/support/processes.ts';
 import { startRedis } from '../../test/support/redis.ts';
 import { startSluice } from '../../test/support/sluice.ts';
+import { quotaUsed } from '../../test/support/upstream.ts';
 import { requestBytes } from '../http.ts';
 import { closedLoop, seededRandom, succeeded } from '../load.ts';
 import { report } from '../report.ts';
 import { startUpstreams } from '../upstream-process.ts';
 
 const perSecond = { count: 50, windowMs: 1000 };
-const tokenLimit = { unit: 'tokens', count: 20_000, windowMs: 1000 };
+const tokenLimit = { unit: 'tokens', count: 40_000, windowMs: 2000 };
 const longWindow = { count: 100, windowMs: 4000 };
 const mockOf = (...limits) => ({ limits, jitterMs: 10, latencyMs: 100 });
 const chat = { model: 'm', messages: [{ role: 'user', content: 'Hello' }] };
-
-/** The least time in which whole windows' worth of calls could have been let in, as a percentage of the time taken. */
-function quotaUsed(calls, { unit, count, windowMs }) {
-  let sum = 0;
-  const steps = calls
-    .filter(({ refused }) => !refused)
-    .map(({ at, tokens }) => {
-      const before = sum;
-      sum += unit === 'tokens' ? tokens : 1;
-      return { at, windows: Math.floor(before / count) };
-    });
-  const { windows } = steps.at(-1);
-  return (100 * windows * windowMs) / (steps.find((step) => step.windows === windows).at - steps[0].at);
-}
 
 const refusedOf = (calls) => calls.filter(({ refused }) => refused).length;
 
@@ -113,7 +100,7 @@ export default async function run() {
   });
   const upstreams = {
     plain: { url: mocks.plain.url, limits: ['50/s'] },
-    tokens: { url: mocks.tokens.url, limits: ['20000 tokens/s'] },
+    tokens: { url: mocks.tokens.url, limits: ['40000 tokens/2s'] },
     windows: { url: mocks.windows.url, limits: ['50/s', '100/4s'] },
     unknown: { url: mocks.unknown.url },
   };
@@ -145,7 +132,7 @@ export default async function run() {
   ];
   return report([
     ...pacedRows('50/s', 1000, plain, await mocks.plain.calls(), perSecond),
-    ...pacedRows('20000 tokens/s, uneven costs', 1000, tokens, await mocks.tokens.calls(), tokenLimit),
+    ...pacedRows('40000 tokens/2s, uneven costs', 1000, tokens, await mocks.tokens.calls(), tokenLimit),
     ...pacedRows('50/s and 100/4s', 620, windows, await mocks.windows.calls(), longWindow),
     ...learntRows(1500, unknown, await mocks.unknown.calls()),
     ...peerRows("BullMQ's limiter at 50/s, three attempts", bullmq, await mocks.bullmq.calls()),

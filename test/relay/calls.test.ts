@@ -8,7 +8,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { until } from '../support/processes.ts';
 import { startReceiver } from '../support/receiver.ts';
 import { startSluice } from '../support/sluice.ts';
-import { answerChat, startUpstream } from '../support/upstream.ts';
+import { answerChat, eventOf, startUpstream } from '../support/upstream.ts';
 import { later, mocksFor, openStream, rawCall, replying } from './support.ts';
 
 const KEY = 'caller-key-5f2a81';
@@ -55,6 +55,20 @@ describe('the openai client', () => {
       code: 'upstream_not_found',
       message: expect.stringContaining('Did you mean "vendor"?'),
     });
+  });
+
+  test('throws, with the cause, when a stream breaks', async () => {
+    const source = new Promise((resolve) => {
+      vendor.answer = (_, response) => {
+        response.writeHead(200, { 'content-type': 'text/event-stream' }).write(eventOf({ choices: [] }));
+        resolve(response);
+      };
+    });
+    const read = async () => {
+      const events = await clientFor('vendor').chat.completions.create({ ...chat, stream: true });
+      for await (const _ of events) (await source).destroy();
+    };
+    await expect(read()).rejects.toMatchObject({ code: 'upstream_failed' });
   });
 
   test('needed no model runtime', () => {

@@ -105,12 +105,12 @@ test('a stream whose worker is killed breaks, and even a GET is not sent again',
 });
 
 test('a stream may outlast server.max_wait while it keeps coming', async () => {
-  const { mock, gateway } = await streamingPair({ max_wait: '5s' });
+  const { mock, gateway } = await streamingPair({ max_wait: '8s' });
   const stream = await openStream(gateway, mock, '/relay/api');
-  for (const _ of range(45)) {
+  for (const _ of range(60)) {
     await delay(200);
     stream.source.write(':\n');
   }
   stream.source.end();
-  expect(await stream.read()).toBe(`data: 1\n\n${':\n'.repeat(45)}`);
+  expect(await stream.read()).toBe(`data: 1\n\n${':\n'.repeat(60)}`);
 });

@@ -32,7 +32,7 @@ test('a gateway on workerd relays compressed replies and streams', async () => {
 
   const broken = await openStream(gateway, mocks.api, '/relay/api/x');
   broken.source.destroy();
-  await expect(broken.read()).rejects.toThrow();
+  expect(await broken.read('upstream_failed')).toContain('event: error');
 });
 
 test('a handshake that outlasts the permit is kept for the next, and a strange certificate is refused', async () => {

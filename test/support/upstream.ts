@@ -16,6 +16,28 @@ function usedAt(calls, limit, at) {
 /** The most that any sliding window held. */
 export const peakOf = (calls, limit) => Math.max(0, ...calls.map(({ at }) => usedAt(calls, limit, at)));
 
+/** The least time in which whole windows' worth of calls could have been let in, as a percentage of the time taken. */
+export function quotaUsed(calls, limit) {
+  let sum = 0;
+  const steps = calls
+    .filter(({ refused }) => !refused)
+    .map((call) => {
+      const before = sum;
+      sum += amountOf(call, limit);
+      return { at: call.at, windows: Math.floor(before / limit.count) };
+    });
+  const { windows } = steps.at(-1);
+  return (100 * windows * limit.windowMs) / (steps.find((step) => step.windows === windows).at - steps[0].at);
+}
+
+/** The seconds that a call must be told to wait, if any window has no room for it. */
+export function refusalAt(accepted, limits, call) {
+  const full = limits.find((limit) => usedAt(accepted, limit, call.at) + amountOf(call, limit) > limit.count);
+  if (!full) return undefined;
+  const oldest = accepted.find(({ at }) => at > call.at - full.windowMs) ?? call;
+  return Math.ceil((oldest.at + full.windowMs - call.at) / 1000);
+}
+
 export function sendJson(response, status, body, headers = {}) {
   response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(body));
 }
@@ -77,14 +99,11 @@ export async function startUpstream({
       tokens: Number(headers['x-tokens'] ?? 0),
       closed,
     };
-    const full = limits.find(
-      (limit) => usedAt(upstream.accepted, limit, call.at) + amountOf(call, limit) > limit.count,
-    );
-    call.refused = full !== undefined;
+    const seconds = refusalAt(upstream.accepted, limits, call);
+    call.refused = seconds !== undefined;
     upstream.calls.push(call);
-    if (full) {
-      const oldest = upstream.accepted.find(({ at }) => at > call.at - full.windowMs) ?? call;
-      const wait = { 'retry-after': Math.ceil((oldest.at + full.windowMs - call.at) / 1000) };
+    if (call.refused) {
+      const wait = { 'retry-after': seconds };
       return sendJson(response, 429, { error: { message: 'Slow down.' } }, retryAfter ? wait : {});
     }
     upstream.accepted.push(call);
@@ -95,7 +114,7 @@ export async function startUpstream({
     if (call.body) await upstream.answer(call, response);
   }
 
-  const server = createServer(serve);
+  const server = createServer({ keepAliveTimeout: 600_000 }, serve);
   await once(server.listen({ port, host: '127.0.0.1', backlog: 4096 }), 'listening');
   upstream.url = `http://127.0.0.1:${server.address().port}`;
   onCleanUp(upstream.close);

@@ -1,10 +1,17 @@
 // From a job, or the chunks that come ahead of it, to the caller's response.
+import { encodeText } from '../../core/bytes.ts';
+import { SluiceError } from '../../core/errors.ts';
 import { type Chunk, decodeMessage, type ReplyHead, type UpstreamReply } from '../../core/relay/message.ts';
 import type { Gateway } from '../gateway.ts';
 import type { ReplyHeaders } from '../reply.ts';
 import { outputOf, type Submitted } from '../submit.ts';
 
 const BODILESS = [204, 205, 304];
+/** For a stream's last event to reach the socket before that is closed. */
+const LAST_WRITE_MS = 50;
+
+/** An error in the form that vendors' SDKs show. */
+export const sdkErrorOf = ({ code, message }: SluiceError) => ({ message, type: 'sluice_error', code });
 
 function responseOf(head: ReplyHead, body: Uint8Array | ReadableStream, ours: ReplyHeaders): Response {
   const headers = new Headers(head.headers);
@@ -26,14 +33,19 @@ export function wholeReply(gateway: Gateway, { job, headers }: Submitted): Respo
 
 /**
  * A reply that has begun. Chunks are passed on only while none is missing, and the stored reply supplies
- * the rest. Without that the connection is broken, so that a part cannot be taken for the whole.
+ * the rest. Without that it ends in an error, so that a part cannot be taken for the whole.
  */
 class Stream {
   #controller: ReadableStreamDefaultController<Uint8Array> | undefined;
   #sent = 0;
+  #failure: SluiceError | undefined;
   readonly body = new ReadableStream<Uint8Array>({
     start: (controller) => {
       this.#controller = controller;
+    },
+    // An error discards whatever is unread, so it waits for the last event to be taken.
+    pull: (controller) => {
+      if (this.#failure) setTimeout(() => controller.error(this.#failure), LAST_WRITE_MS);
     },
     cancel: () => {
       this.#controller = undefined;
@@ -51,8 +63,11 @@ class Stream {
     this.#controller?.close();
   }
 
-  break(reason: unknown): void {
-    this.#controller?.error(reason);
+  /** Says why in an event before it breaks the connection, since workerd ends even a failed body cleanly. */
+  break(failure: SluiceError): void {
+    this.#failure = failure;
+    const data = JSON.stringify({ type: 'error', error: sdkErrorOf(failure) });
+    this.#controller?.enqueue(encodeText(`\n\nevent: error\ndata: ${data}\n\n`));
     this.#controller = undefined;
   }
 }
@@ -66,7 +81,7 @@ export function followReply(
     let stream: Stream | undefined;
     function onChunk(frame: Uint8Array): void {
       const chunk = decodeMessage<Chunk>(frame);
-      if (chunk.head && stream) stream.break(new Error('The reply began again.'));
+      if (chunk.head && stream) stream.break(new SluiceError('upstream_failed', 'The reply began again.'));
       else if (chunk.head) {
         stream = new Stream();
         resolve(responseOf(chunk.head, stream.body, {}));

@@ -15,14 +15,13 @@ import { withCatalogue } from '../models.ts';
 import { type ErrorShape, errorHandler, jsonReply, originOf, problemHeaders, problemOf } from '../reply.ts';
 import { type Order, submit } from '../submit.ts';
 import { identityOf, readCall, secretOf } from './call.ts';
-import { followReply, wholeReply } from './response.ts';
+import { followReply, sdkErrorOf, wholeReply } from './response.ts';
 
 /** Vendors' SDKs show only `error`, and would repeat a call after any 5xx unless told not to. */
 const problemForSdks: ErrorShape = (error) => {
-  const { code, message } = error;
-  const wasSent = code === 'outcome_unknown' || code === 'upstream_reply_too_large';
+  const wasSent = error.code === 'outcome_unknown' || error.code === 'upstream_reply_too_large';
   return {
-    body: { ...problemOf(error), error: { message, type: 'sluice_error', code } },
+    body: { ...problemOf(error), error: sdkErrorOf(error) },
     headers: wasSent ? { ...problemHeaders, 'x-should-retry': 'false' } : problemHeaders,
   };
 };
