@@ -34,8 +34,10 @@ export class Reporter {
 
   report(): void {
     const models = Object.fromEntries([...this.#models].map(([name, model]) => [name, model.standing]));
-    const recent = Object.fromEntries([...this.#meters].map(([name, meter]) => [name, meter.recent]));
-    this.tell({ type: 'slice', models, busy: this.#busy, recent });
+    const active = [...this.#meters].flatMap(([name, { recent }]) =>
+      recent.jobs > 0 ? [[name, recent]] : [],
+    );
+    this.tell({ type: 'slice', models, busy: this.#busy, recent: Object.fromEntries(active) });
   }
 
   alive(): void {

@@ -15,6 +15,8 @@ export interface Situation {
 /** A shorter wait is the price of any queue, and more slices would not end it. */
 const NOTABLE_WAIT_MS = 20;
 const STALLED_MS = 1000;
+/** Fewer may have waited only for a load, which is no reason to add slices. */
+const TELLING_JOBS = 10;
 
 const whyUnserved: Record<ModelState, string> = {
   offline: 'Jobs are waiting, and no worker offers this model. Start one.',
@@ -26,14 +28,16 @@ const whyUnserved: Record<ModelState, string> = {
 
 const duration = (ms: number) => (ms < 10 ? `${Number(ms.toPrecision(2))} ms` : formatDuration(ms));
 
-function describeWait(recent: StageTotals): string | undefined {
+function describeWait(recent: StageTotals, isBackedUp: boolean): string | undefined {
   const total = stageNames.reduce((sum, stage) => sum + recent[stage], 0);
   const wait = Math.max(recent.smoothing, recent.queue);
   if (recent.smoothing + recent.queue < total / 2 || wait / recent.jobs < NOTABLE_WAIT_MS) return undefined;
   const share = `${duration(wait / recent.jobs)} of ${duration(total / recent.jobs)}`;
-  return recent.smoothing > recent.queue
-    ? `Jobs are held back by their key's rate (${share}): raise its rate or burst.`
-    : `Jobs wait in the queue (${share}): add slices or hosts.`;
+  if (recent.smoothing > recent.queue)
+    return `Jobs are held back by their key's rate (${share}): raise its rate or burst.`;
+  return isBackedUp || recent.jobs >= TELLING_JOBS
+    ? `Jobs wait in the queue (${share}): add slices or hosts.`
+    : undefined;
 }
 
 function describeWork({ jobs, preparing, running, finishing }: StageTotals): string {
@@ -49,9 +53,10 @@ function describeWork({ jobs, preparing, running, finishing }: StageTotals): str
 
 /** Null when nothing waits and nothing has run lately. */
 export function bottleneckOf({ state, oldestMs, isServed, recent }: Situation): string | null {
-  if (oldestMs >= STALLED_MS && (!isServed || state !== 'ready')) return whyUnserved[state];
+  const isBackedUp = oldestMs >= STALLED_MS;
+  if (isBackedUp && (!isServed || state !== 'ready')) return whyUnserved[state];
   if (recent.jobs === 0) {
-    return oldestMs >= STALLED_MS ? 'Jobs are waiting, and none has succeeded lately.' : null;
+    return isBackedUp ? 'Jobs are waiting, and none has succeeded lately.' : null;
   }
-  return [describeWait(recent), describeWork(recent)].filter(Boolean).join(' ');
+  return [describeWait(recent, isBackedUp), describeWork(recent)].filter(Boolean).join(' ');
 }

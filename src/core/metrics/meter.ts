@@ -12,14 +12,26 @@ export interface TimedJob {
   finishingFrom: number;
 }
 
-/** Counts the time that overlapping spans cover only once, if they come roughly in order. */
+/** The time that spans cover, counting an overlap once. */
 class Coverage {
+  readonly #starts: number[] = [];
+  readonly #ends: number[] = [];
   #until = 0;
 
-  extend(from: number, ms: number): number {
-    const added = Math.max(0, from + ms - Math.max(from, this.#until));
-    this.#until = Math.max(this.#until, from + ms);
-    return added;
+  add(from: number, ms: number): void {
+    this.#starts.push(from);
+    this.#ends.push(from + ms);
+  }
+
+  /** Sorting starts and ends apart pairs them differently, and covers the same time. */
+  take(): number {
+    const starts = Float64Array.from(this.#starts.splice(0)).sort();
+    const ends = Float64Array.from(this.#ends.splice(0)).sort();
+    return ends.reduce((covered, end, index) => {
+      const from = Math.max(starts[index] ?? end, this.#until);
+      this.#until = Math.max(this.#until, end);
+      return covered + Math.max(0, end - from);
+    }, 0);
   }
 }
 
@@ -57,8 +69,8 @@ export class Meter {
     tick.prepare += prepareMs;
     tick.run += runMs;
     tick.finish += finishMs;
-    tick.preparing += this.#preparing.extend(preparingFrom, prepareMs);
-    tick.finishing += this.#finishing.extend(finishingFrom, finishMs);
+    this.#preparing.add(preparingFrom, prepareMs);
+    this.#finishing.add(finishingFrom, finishMs);
   }
 
   addBatch(rows: number, ms: number): void {
@@ -73,7 +85,8 @@ export class Meter {
   }
 
   endTick(): void {
-    this.#ticks = [...this.#ticks, this.#tick].slice(-RECENT_MS / limits.tickMs);
+    const tick = { ...this.#tick, preparing: this.#preparing.take(), finishing: this.#finishing.take() };
+    this.#ticks = [...this.#ticks, tick].slice(-RECENT_MS / limits.tickMs);
     this.#tick = sumStages([]);
   }
 }

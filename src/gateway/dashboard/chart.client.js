@@ -13,7 +13,7 @@ const SPAN_MS_MIN = 30_000;
 /** The next round number whose half is round too. @param {number} value */
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
+  return power * ([1, 1.2, 1.6, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
 /** Splits at each missing value. @param {([x: number, y: number] | null)[]} places */

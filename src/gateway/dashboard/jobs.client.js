@@ -43,7 +43,7 @@ function rowOf(job) {
   const row = html(
     'li.job',
     html('div', badge(status, wordsByStatus.get(status))),
-    html('div', html('strong', model), html('span.muted', ` ${key}`)),
+    html('div', html('strong', model), key && html('span.muted', ` ${key}`)),
     html(
       'div.what',
       html('code', input === undefined ? '(input not kept)' : clip(JSON.stringify(input), 200)),

@@ -25,7 +25,7 @@ async function refresh() {
 function askForKey({ status, message }) {
   byId('sign-in-error').textContent = hasKey() || status === 403 ? message : '';
   forgetKey();
-  dashboard.hidden = outage.hidden = byId('sign-out').hidden = true;
+  for (const part of [dashboard, outage, byId('sign-out'), byId('lately')]) part.hidden = true;
   signIn.hidden = false;
   update(byId('health'), []);
   keyField.focus();

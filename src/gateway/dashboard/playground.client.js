@@ -48,6 +48,7 @@ function fillFromExample() {
   for (const choice of choices) choice.disabled = drafts[choice.value] === undefined;
   const first = choices.find(({ disabled }) => !disabled);
   if (first) first.checked = true;
+  modes.hidden = first?.value === 'json';
   byId('run', HTMLButtonElement).disabled = !model;
   file.value = '';
   running.abort();

@@ -5,6 +5,8 @@ import { badge, bar, byId, html, update, updateList } from './dom.client.js';
 import { clock, count, duration, mebibytes } from './format.client.js';
 import { stageBar, stageLegend, totalOf } from './stages.client.js';
 
+const LATELY_MS = 600_000;
+
 /** @param {(string | false | null | 0)[]} parts */
 const facts = (...parts) => html('p.muted', parts.filter(Boolean).join(' · '));
 
@@ -127,6 +129,7 @@ export async function refreshStatus() {
   /** @type {Status} */
   const status = await call('v1/status');
   update(byId('health'), [healthOf(status)]);
+  byId('lately').hidden = !status.deaths.some(({ at }) => Date.parse(at) > Date.now() - LATELY_MS);
   updateList(
     'models',
     status.models.map(modelRow),

@@ -77,7 +77,7 @@ export const prediction = z
 export const jobSummary = prediction
   .omit({ output: true, urls: true, webhook: true })
   .extend({
-    key: z.string().describe("The name of its caller's key."),
+    key: z.string().nullable().describe("The name of its caller's key."),
     receiver: z.string().optional().describe("The webhook's origin."),
   })
   .meta({ id: 'JobSummary' });

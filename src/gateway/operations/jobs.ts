@@ -17,7 +17,11 @@ export const recentJobsSchema = z.object({
 /** A webhook's path may hold its receiver's secret, and an output may be large. */
 export function summaryOf(job: Job, origin: string) {
   const { output: _, urls: __, webhook, ...prediction } = predictionOf({ ...job, output: undefined }, origin);
-  return { ...prediction, key: job.owner, receiver: webhook && new URL(webhook).origin };
+  return {
+    ...prediction,
+    key: job.owner === ANONYMOUS ? null : job.owner,
+    receiver: webhook && new URL(webhook).origin,
+  };
 }
 
 export function jobRoutes(gateway: Gateway): Hono {

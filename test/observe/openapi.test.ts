@@ -1,0 +1,54 @@
+import { expect, test } from 'vitest';
+import { parseConfig } from '../../src/core/config/parse.ts';
+import { createApp } from '../../src/gateway/app.ts';
+import { silentLog } from '../support/hub.ts';
+
+const app = createApp({ config: parseConfig('', { role: 'gateway', environment: {} }), log: silentLog });
+const text = await (await app.request('/openapi.json')).text();
+const { paths, components } = JSON.parse(text);
+
+/** The dashboard's own files, a second spelling, and routes that only explain why they refuse. */
+const unlisted = [
+  'GET /dashboard/{file}',
+  'GET /v2/',
+  'ALL /v2/{path}',
+  'POST /v2/repository/models/{name}/{action}',
+  'GET /v1/webhooks/default/secret',
+  'POST /predictions',
+  'POST /models/{owner}/{name}/predictions',
+  'POST /files',
+];
+
+test('the document has every route, and no other', () => {
+  const registered = app.routes
+    .map(({ method, path }) => `${method} ${path.replace(/:(\w+)/g, '{$1}').replace('*', '{path}')}`)
+    .filter((route) => !unlisted.includes(route))
+    .flatMap((route) =>
+      ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'].map((method) => route.replace('ALL', method)),
+    );
+  const documented = Object.entries(paths).flatMap(([path, methods]) =>
+    Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
+  );
+  expect(documented.sort()).toEqual([...new Set(registered)].sort());
+});
+
+test('operations have their own ids, and references resolve', () => {
+  const ids = Object.values(paths).flatMap((methods) =>
+    Object.values(methods).map(({ operationId }) => operationId),
+  );
+  expect(new Set(ids).size).toBe(ids.length);
+  const references = new Set([...text.matchAll(/"\$ref":"(.*?)"/g)].map(([, reference]) => reference));
+  expect(references).toEqual(
+    new Set(Object.keys(components.schemas).map((name) => `#/components/schemas/${name}`)),
+  );
+});
+
+test('a request body is the schema that validates it', () => {
+  expect(paths['/v1/predictions'].post.requestBody.content['application/json'].schema).toMatchObject({
+    required: ['input'],
+    properties: {
+      input: { type: 'object' },
+      priority: { anyOf: [{ enum: ['high', 'low'] }, { type: 'null' }] },
+    },
+  });
+});
