@@ -1,23 +1,47 @@
 // Bundles each process into dist/. Every workers/NAME/main.ts becomes dist/NAME.js.
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
 const entryPoints = { sluice: 'src/cli/main.ts' };
-for (const name of readdirSync('workers')) entryPoints[name] = `workers/${name}/main.ts`;
+for (const name of readdirSync('workers')) {
+  if (existsSync(`workers/${name}/main.ts`)) entryPoints[name] = `workers/${name}/main.ts`;
+}
+
+// These have hundreds of files each, and loading them one by one would be most of a process's start.
+const inlined = ['bullmq', 'ioredis', 'zod'];
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 rmSync('dist', { recursive: true, force: true });
-await build({
-  entryPoints: Object.fromEntries(Object.entries(entryPoints).filter(([, file]) => existsSync(file))),
+const { metafile } = await build({
+  metafile: true,
+  entryPoints,
   outdir: 'dist',
   bundle: true,
   splitting: true,
-  packages: 'external',
+  external: [...Object.keys(dependencies).filter((name) => !inlined.includes(name)), 'msgpackr-extract'],
+  // BullMQ's ES modules let the parts that are never used be left out.
+  mainFields: ['module', 'main'],
+  banner: {
+    js: "import { createRequire as requireAt } from 'node:module'; const require = requireAt(import.meta.url);",
+  },
   platform: 'node',
   format: 'esm',
   target: 'node20',
   loader: { '.lua': 'text', '.py': 'text', '.html': 'text', '.css': 'text', '.client.js': 'text' },
   logLevel: 'warning',
 });
+
+const packages = new Set(
+  Object.keys(metafile.inputs).flatMap((file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
+);
+const licences = [...packages].flatMap((folder) =>
+  readdirSync(folder)
+    .filter((file) => /^licen[cs]e/i.test(file))
+    .map(
+      (file) => `${folder.replace(/.*node_modules\//, '')}\n\n${readFileSync(`${folder}/${file}`, 'utf8')}`,
+    ),
+);
+writeFileSync('dist/THIRD-PARTY-LICENSES.txt', licences.join('\n\n'));
