@@ -115,13 +115,14 @@ export class Drain {
 
     const now = performance.now();
     this.#claimAt = Math.min(this.#claimAt, claim.parked ? now + (claim.nextStartMs ?? Infinity) : 0);
-    if (this.#closing) return;
     if (claim.jobs.length > 0 && this.#pipeline.isEmpty) {
       this.#busySince = sentAt;
       this.#courtesyUntil = now + COURTESY_MS;
     }
     for (const job of claim.jobs) {
-      const outcome = this.listener.screen(job);
+      const outcome: Outcome | undefined = this.#closing
+        ? { id: job.id, state: 'queued' }
+        : this.listener.screen(job);
       if (outcome) this.#outcomes.push(outcome);
       else this.#pipeline.add(job);
     }

@@ -90,10 +90,9 @@ export class Pipeline {
     if (this.#works.delete(id)) this.#pool = this.#pool.filter(({ work }) => this.#holds(work));
   }
 
-  /** Starts no more jobs, and lets go of those that have not reached the engine. */
+  /** Hands back the jobs that have not reached the engine. */
   shed(): void {
-    for (const [id, work] of this.#works) if (!work.hasStarted) this.#works.delete(id);
-    this.#pool = this.#pool.filter(({ work }) => this.#holds(work));
+    this.#requeue([...this.#works.values()].filter(({ hasStarted }) => !hasStarted));
   }
 
   /** Lets go of everything. A batch that is running still has to end. */
@@ -108,7 +107,11 @@ export class Pipeline {
     const waiting = [...new Set(this.#pool.map(({ work }) => work))].filter(({ hasStarted }) => !hasStarted);
     if (waiting.reduce((sum, { timings }) => sum + timings.prepareMs, 0) > CHEAP_PREPARATION_MS) return;
     this.#handedBack ||= waiting.length > 0;
-    for (const work of waiting) this.#conclude(work, { id: work.job.id, state: 'queued' });
+    this.#requeue(waiting);
+  }
+
+  #requeue(works: Work[]): void {
+    for (const work of works) this.#conclude(work, { id: work.job.id, state: 'queued' });
   }
 
   #holds(work: Work): boolean {
@@ -164,9 +167,7 @@ export class Pipeline {
     if (this.#running || this.#halted) return;
     const now = performance.now();
     // The queue has the last word: it finds the deadline passed, and ends the job.
-    for (const { work } of this.#pool.filter(({ work }) => work.expiresAt <= now)) {
-      this.#conclude(work, { id: work.job.id, state: 'queued' });
-    }
+    this.#requeue(this.#pool.filter(({ work }) => work.expiresAt <= now).map(({ work }) => work));
     const favoured = this.#highStreak >= LOW_TURN_EVERY - 1 ? 'low' : 'high';
     const batch = planBatch(this.#pool, this.runner.batching.costs?.limits ?? ALONE, favoured);
     if (batch.length === 0) return;

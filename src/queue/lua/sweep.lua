@@ -47,7 +47,7 @@ for _, target in ipairs(redis.call('SMEMBERS', prefix .. 'targets')) do
   if request.revoke then
     redis.call('HDEL', standingKey(target), request.revoke)
     for token, lockKey in pairs(hashOf(turnsKey(target))) do
-      if string.match(token, '^[^/]+') == request.revoke and redis.call('GET', lockKey) == token then
+      if workerOf(token) == request.revoke and redis.call('GET', lockKey) == token then
         redis.call('DEL', lockKey)
       end
     end

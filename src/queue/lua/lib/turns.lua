@@ -8,8 +8,10 @@ local function parkedKey(target) return prefix .. 'parked:' .. target end
 local function standingKey(target) return prefix .. 'standing:' .. target end
 local function callingKey(target) return prefix .. 'calling:' .. target end
 
+local function workerOf(token) return string.match(token, '^[^/]+') end
+
 local function tellHolder(token, message)
-  redis.call('PUBLISH', prefix .. 'worker:' .. string.match(token, '^[^/]+'), message)
+  redis.call('PUBLISH', prefix .. 'worker:' .. workerOf(token), message)
 end
 
 local function holdersOf(target)
@@ -33,8 +35,13 @@ local function ensureTurn(target)
 end
 
 local function hasOutsiders(target)
-  local holders = holdersOf(target)
-  return holders == 0 or redis.call('HLEN', standingKey(target)) > holders
+  local holders, standing = holdersOf(target), redis.call('HLEN', standingKey(target))
+  if holders == 0 or standing > holders then return true end
+  -- A holder that is stopping or dead no longer stands, and must not hide a worker that does.
+  for _, token in ipairs(redis.call('HKEYS', turnsKey(target))) do
+    standing = standing - redis.call('HEXISTS', standingKey(target), workerOf(token))
+  end
+  return standing > 0
 end
 
 -- Wakes a parked holder, and unless that one was idle, offers a turn to the workers that hold none.
