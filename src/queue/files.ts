@@ -13,7 +13,7 @@ interface FileRecord {
   id: string;
   /** `FileDetails` as JSON text, which Lua never parses. */
   details: string;
-  size: number;
+  outputBytes: number;
   finishedAt: number;
   expiresAt: number;
 }
@@ -30,7 +30,7 @@ const list = action<
   { files: LuaList<FileRecord>; nextUs?: string }
 >();
 
-function fileOf({ id, details, size, finishedAt, expiresAt }: FileRecord): StoredFile {
+function fileOf({ id, details, outputBytes: size, finishedAt, expiresAt }: FileRecord): StoredFile {
   return { ...(parseJson(details) as unknown as FileDetails), id, size, createdAt: finishedAt, expiresAt };
 }
 

@@ -21,13 +21,13 @@ function actions.add()
   if bound then return { refused = bound, limit = limit, bytes = bytes } end
 
   local file = {
-    id = request.id, owner = owner, details = request.details, size = #content,
+    id = request.id, owner = owner, details = request.details, outputBytes = #content,
     pollable = true, finishedAt = now, expiresAt = now + request.keepMs,
   }
   charge(file, bytes)
   saveJob(file)
-  redis.call('SET', outputKey(file.id), content)
-  redis.call('ZADD', dueKey, file.expiresAt, file.id)
+  put(outputKey(file.id), content)
+  setDue(file.id, file.expiresAt)
   -- The sweep knows nothing of this index, so each upload clears it of a few files that have gone.
   for _, id in ipairs(redis.call('ZRANGE', filesKey, 0, 3)) do
     if not loadFile(id) then redis.call('ZREM', filesKey, id) end
@@ -40,7 +40,7 @@ end
 -- { id, withContent? }. Gives { file?, content? }.
 function actions.read()
   local file = loadFile(request.id) or nil
-  return { file = file, content = file and request.withContent and attach(redis.call('GET', outputKey(file.id))) }
+  return { file = file, content = file and request.withContent and attach(get(outputKey(file.id))) }
 end
 
 -- { id }. Gives { file? }.
