@@ -1,6 +1,7 @@
 #!/usr/bin/env node
-import { Command } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { parseDuration } from '../core/config/units.ts';
 import { SetupError } from '../core/errors.ts';
 
 const environment = process.env;
@@ -17,6 +18,40 @@ const withAddress = (command: Command) =>
   withSettings(command)
     .option('-p, --port <PORT>', 'the port to listen on (default: 8080)')
     .option('--host <ADDRESS>', 'the address to listen on (default: 127.0.0.1)');
+const asClient = (command: Command) =>
+  command
+    .option('--url <URL>', 'a running Sluice (default: SLUICE_URL, or the address in the settings)')
+    .option('-c, --config <FILE>', 'the settings, for that address (default: ./sluice.toml)')
+    .addHelpText('after', "\nIf the service has keys, put a key's secret in SLUICE_KEY.");
+const withRows = (command: Command) =>
+  command
+    .addOption(
+      new Option('--format <FORMAT>', 'what INPUT holds (default: by its name and first line)').choices([
+        'jsonl',
+        'json',
+        'csv',
+        'text',
+      ]),
+    )
+    .option('--column <NAMES>', 'the column or field to send; for a tensor, its columns in order')
+    .option('--id <NAME>', 'the column or field that names each row (default: id)')
+    .option('--header', "a table's first row names its columns")
+    .option('--no-header', "a table's first row is data")
+    .addOption(new Option('--decimal <MARK>', "a table's decimal mark").choices(['.', ',']))
+    .option('--encoding <NAME>', 'such as windows-1252 (default: UTF-8 or UTF-16)');
+
+const COUNT_MAX = 1024;
+
+function count(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= COUNT_MAX) return Number(text);
+  throw new InvalidArgumentError(`Expected a whole number from 1 to ${COUNT_MAX}.`);
+}
+
+function duration(text: string): number {
+  const ms = parseDuration(text);
+  if (ms) return ms;
+  throw new InvalidArgumentError('Expected a duration with its unit, such as 250ms, 30s or 5m.');
+}
 
 // Each command loads its own code, so that none pays for another's dependencies.
 
@@ -34,6 +69,31 @@ withSettings(sluice.command('worker'))
   .option('--ready-file <FILE>', 'write this file each second while the host can serve, for a probe')
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
   .action(async (models, flags) => (await import('./worker.ts')).worker({ ...flags, models }, environment));
+
+withRows(asClient(sluice.command('predict')))
+  .description('send one input, a file or a folder of images through a running Sluice')
+  .argument('<MODEL>', "the model's name")
+  .argument(
+    '[INPUT]',
+    'JSON or text itself; a JSON Lines, CSV or text file; an image, or a folder of them',
+    '-',
+  )
+  .option('-o, --output <FILE>', 'write JSON Lines here, and resume if an earlier run was interrupted')
+  .option('--overwrite', 'start again, replacing the output')
+  .option('--concurrency <N>', 'rows under way at once', count, 128)
+  .addOption(
+    new Option('--patience <TIME>', 'stop after being turned away for this long')
+      .argParser(duration)
+      .default(600_000, '10m'),
+  )
+  .action(async (model, input, flags) => {
+    process.exitCode = await (await import('./predict.ts')).predict(model, input, flags, environment);
+  });
+
+asClient(sluice.command('status'))
+  .description("show a running Sluice's models, slices, upstreams and bottlenecks")
+  .option('--json', 'print /v1/status as it is')
+  .action(async (flags) => (await import('./status.ts')).status(flags, environment));
 
 try {
   await sluice.parseAsync();
