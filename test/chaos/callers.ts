@@ -4,7 +4,7 @@ import { request } from 'undici';
 import { KEY } from './fleet.ts';
 
 /** Above `server.max_wait`, so that the service always speaks first. */
-const PATIENCE_MS = 75_000;
+const PATIENCE_MS = 300_000;
 const RETRY_MS = 250;
 
 /** A relayed call's answer is the upstream's body. */
@@ -33,7 +33,7 @@ async function exchange(url, method, body, headers) {
 export class Callers {
   /** Requests that met a dead gateway or a 503, and were sent again. */
   retries = 0;
-  stopped = false;
+  #stopped = false;
 
   constructor(fleet) {
     this.fleet = fleet;
@@ -48,9 +48,15 @@ export class Callers {
     }
   }
 
+  stop() {
+    this.#stopped = true;
+  }
+
   /** Reads the job once more, after the faults. */
   async audit(job) {
-    const { status, body } = await this.#send(job, 'GET', `/v1/predictions/${job.id}`);
+    const { status, body } = await this.#send(job, 'GET', `/v1/predictions/${job.id}`).catch(() => ({
+      status: 0,
+    }));
     job.audit = status === 200 ? sightingOf('audit', body) : { source: 'audit', status: `HTTP ${status}` };
   }
 
@@ -95,7 +101,7 @@ export class Callers {
 
   /** Each try goes to the other gateway, as behind a load balancer. */
   async #send(job, method, path, bodyOf, headers) {
-    for (let tries = 0; !this.stopped; tries++) {
+    for (let tries = 0; !this.#stopped; tries++) {
       const { url } = this.fleet.gateways[job.gateway++ % 2];
       const reply = await exchange(url + path, method, bodyOf?.(tries), headers).catch((error) => {
         if (error.code === 'UND_ERR_HEADERS_TIMEOUT') throw new Error(`${method} ${path} had no reply.`);

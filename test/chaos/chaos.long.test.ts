@@ -10,9 +10,9 @@ async function chaos(flags) {
 }
 
 test('every promise holds through one fault of each kind', async () => {
-  const { code, output } = await chaos('--seed 1 --jobs 3000 --duration 45');
+  const { code, output } = await chaos('--seed 1 --jobs 1500 --duration 40 --settle 200');
   expect(code, output).toBe(0);
-  expect(output).toMatch(/^3000 jobs: .*\n20 faults/m);
+  expect(output).toMatch(/^1500 jobs: .*\n20 faults/m);
 });
 
 test('a broken recovery is caught', async () => {

@@ -22,9 +22,10 @@ const alone = (sighting) => ({
 });
 const callsAt = (...times) => times.map((at, n) => ({ method: 'POST', n, tries: 0, notBefore: at, at }));
 
-function broken({ job, counters, calls = [], thaws = [] }) {
+function broken({ job, counters, faults = [], calls = [], thaws = [] }) {
   const records = {
     jobs: [{ ...soundJob, ...job }],
+    faults,
     counters: {
       'accepted|model.one': '2',
       'succeeded|model.one': '1',
@@ -49,7 +50,8 @@ test.each([
 test.each([
   ['a job that never ended', { job: alone({ completedAt: null }) }, 'unfinished'],
   ['a result that then vanished', { job: { audit: { status: 'HTTP 404' } } }, 'unfinished'],
-  ['a caller who waited in vain', { job: alone({ status: 'failed', code: 'wait_timeout' }) }, 'unfinished'],
+  ['a caller who waited in vain', { job: alone({ status: 'failed', code: 'wait_timeout' }) }, 'stalled'],
+  ['a worker that was not restarted', { faults: [{ trouble: 'Timed out' }] }, 'absent'],
   ['a lost job that no caller knew of', { counters: { 'accepted|model.two': '1' } }, 'unfinished'],
   ['a job counted as ending twice', { counters: { 'failed|model.one': '1' } }, 'twice'],
   ['a result that was replaced', { job: { audit: { ...audit, completedAt: 'dusk' } } }, 'twice'],

@@ -9,6 +9,8 @@ export const PROMISES = {
   webhook: 'missing or bad webhook',
   upstream: 'upstream limit broken',
   repeated: 'POST sent twice',
+  stalled: 'synchronous call timed out',
+  absent: 'process never came back',
 };
 
 /** Failures that the faults can rightly cause. Each is a final state, with its reason. */
@@ -29,10 +31,8 @@ function isRight(job, { status, code, answer }) {
 function* faultsOfJob(job) {
   const finals = finalsOf(job);
   const [first] = finals;
-  if (!first || first.code === 'wait_timeout' || (job.audit && !job.audit.completedAt)) {
-    yield 'unfinished';
-    return;
-  }
+  if (!first || (job.audit && !job.audit.completedAt)) return yield 'unfinished';
+  if (first.code === 'wait_timeout') return yield 'stalled';
   const ends = finals.map(({ id, status, code, completedAt, answer }) => [
     id,
     status,
@@ -79,9 +79,10 @@ function* checkUpstream({ calls, limit, thaws }) {
 }
 
 /** Every broken promise, with its evidence. */
-export function check({ jobs, counters, upstream }) {
+export function check({ jobs, faults, counters, upstream }) {
   return [
     ...jobs.flatMap((job) => [...faultsOfJob(job)].map((promise) => ({ promise, job }))),
+    ...faults.filter(({ trouble }) => trouble).map((fault) => ({ promise: 'absent', fault })),
     ...checkTotals(counters),
     ...checkUpstream(upstream),
   ];

@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { descendantsOf, signal, until } from '../support/processes.ts';
 
 /** How long a fault waits for a process that an earlier one killed. */
-const RETURN_MS = 30_000;
+const RETURN_MS = 60_000;
 
 async function freeze(pids, holdMs) {
   for (const pid of pids) signal(pid, 'SIGSTOP');

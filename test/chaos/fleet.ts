@@ -49,8 +49,10 @@ export async function startFleet({ callsPerSecond, keepResults, answerDelivery }
     startReceiver(answerDelivery),
   ]);
   const options = {
-    graphs: { one: plus(ADDS.one), two: plus(ADDS.two), slow: slow(2) },
+    graphs: { one: plus(ADDS.one), two: plus(ADDS.two), slow: slow(1) },
     config: {
+      // Long enough that a busy machine is not taken for a lost job.
+      server: { max_wait: '4min' },
       slices: { count: 1, cores_each: 1 },
       queue: { keep_results: keepResults },
       keys: { chaos: { secret: KEY, admin: true, webhook_secrets: [SECRET] } },

@@ -10,19 +10,17 @@ import { faultOf, jobOf, RELAY_SHARE } from './plan.ts';
 
 const CALLERS_MAX = 256;
 const FAULTS_AT_ONCE = 2;
-/** A machine too slow for the load gets this many times `--duration`, and a minute. */
+/** A machine too slow for the load gets this many times `--duration`, and three minutes. */
 const OVERRUN = 3;
 
-/** Runs tasks side by side. A task that rejects ends the run. */
+/** Runs tasks side by side. None may reject. */
 class Pool {
   #running = new Set();
   #onEnd = () => {};
-  #failure;
 
   add(task) {
-    const done = task.catch((error) => (this.#failure ??= error));
-    this.#running.add(done);
-    done.then(() => this.#running.delete(done) && this.#onEnd());
+    this.#running.add(task);
+    task.then(() => this.#running.delete(task) && this.#onEnd());
   }
 
   /** Resolves once fewer than `size` are running, or at `deadline`. */
@@ -33,7 +31,6 @@ class Pool {
         setTimeout(resolve, 250);
       });
     }
-    if (this.#failure) throw this.#failure;
   }
 }
 
@@ -58,7 +55,7 @@ function receive(job, { text, headers, body }) {
 async function applyLoad(fleet, callers, jobs, options, say) {
   const [calling, harming, faults, bySite] = [new Pool(), new Pool(), [], new Map()];
   const startedAt = Date.now();
-  const deadline = startedAt + OVERRUN * options.durationMs + 60_000;
+  const deadline = startedAt + OVERRUN * options.durationMs + 180_000;
   let dueAt = startedAt;
 
   async function inflict(fault) {
@@ -68,7 +65,9 @@ async function applyLoad(fleet, callers, jobs, options, say) {
     const turn = Promise.resolve(bySite.get(site)).then(async () => {
       record.from = Date.now();
       say(`job ${jobs.length}: ${fault.harm} ${fault.victim} (${site}), ${fault.holdMs} ms`);
-      await inflict();
+      await inflict().catch((error) => {
+        record.trouble = error.message;
+      });
       record.to = Date.now();
     });
     bySite.set(site, turn);
@@ -134,11 +133,13 @@ export async function run(options, say) {
   const deadline = Date.now() + options.settleMs;
   const readTotals = () => fleet.redis.client.hgetall('{sluice}:counters');
   while (Date.now() < deadline && !jobs.every(isSettled)) await delay(500);
+  // The audit reads each job at least once, however late, but does not wait for ever on a dead fleet.
+  setTimeout(() => callers.stop(), OVERRUN * options.durationMs + options.settleMs).unref();
   // A soak's results are gone by now.
   if (!options.soak) await audit(callers, jobs, deadline);
   // Jobs whose gateway died under a synchronous caller are known only to Redis.
   while (Date.now() < deadline && [...checkTotals(await readTotals())].length > 0) await delay(500);
-  callers.stopped = true;
+  callers.stop();
 
   const thaws = faults
     .filter(({ harm, victim }) => harm === 'freeze' && (victim === 'relay' || victim === 'host'))

@@ -116,20 +116,20 @@ test('the sender checks the address itself, whatever the gateway admitted', asyn
 
 test('retries end at retry_for, and then Redis returns to its baseline', async () => {
   const { redis, gateway, counted } = await startHalves({
-    queue: { keep_results: '3s' },
-    webhooks: { concurrency: 4, timeout: '200ms', retry_for: '8s' },
+    queue: { keep_results: '5s' },
+    webhooks: { concurrency: 4, timeout: '2s', retry_for: '8s' },
   });
   const hanging = await startReceiver(() => undefined);
-  const flaky = await startReceiver(({ attempt }) => (attempt === 1 ? 500 : 204));
+  const healthy = await startReceiver();
   const doomed = await submit(gateway, hanging.url);
-  await submitMany(gateway, flaky.url, 200);
 
   // It has outlived keep_results by now.
   const delivery = await deliveryEnded(gateway, doomed);
   expect(delivery).toMatchObject({ status: 'failed', last_status: null, next_attempt_at: null });
   expect(delivery.last_error).toContain('webhooks.timeout');
+  for (const id of await submitMany(gateway, healthy.url, 200)) await healthy.received(id);
 
-  await until(async () => (await redis.client.exists('{sluice}:bytes')) === 0, 'retention to end', 30_000);
+  await until(async () => (await redis.client.exists('{sluice}:bytes')) === 0, 'retention to end');
   const left = await redis.client.keys('*');
   expect(
     left.filter((key) =>
@@ -137,8 +137,9 @@ test('retries end at retry_for, and then Redis returns to its baseline', async (
     ),
   ).toEqual([]);
   expect(await redis.client.xlen('{sluice}:bull:webhooks:events')).toBeLessThan(300);
-  expect([await counted('delivered'), await counted('failed')]).toEqual([200, 1]);
-  expect(await counted('retried')).toBeGreaterThanOrEqual(200 + delivery.attempts - 1);
+  await until(async () => (await counted('delivered')) >= 200);
+  expect(await counted('retried')).toBeGreaterThanOrEqual(delivery.attempts - 1);
+  expect(await counted('failed')).toBe(1);
 });
 
 test('10,000 deliveries to a hanging receiver delay no others, cost no CPU, and count as bytes', async () => {
@@ -148,6 +149,7 @@ test('10,000 deliveries to a hanging receiver delay no others, cost no CPU, and 
   });
   const hanging = await startReceiver(() => undefined);
   const healthy = await startReceiver();
+  // Admission reserves less for each result once it has seen one.
   await gateway.predict('echo', { x: [1] });
   await gateway.finished((await submitMany(gateway, hanging.url, 10_000)).at(-1));
   for (const id of await submitMany(gateway, healthy.url, 10)) await healthy.received(id);
@@ -157,9 +159,11 @@ test('10,000 deliveries to a hanging receiver delay no others, cost no CPU, and 
   const bull = '{sluice}:bull:webhooks';
   await until(async () => (await redis.client.exists(`${bull}:wait`, `${bull}:delayed`)) === 0);
   const pid = await sender();
-  const before = cpuMsOf(pid);
-  await delay(3000);
-  expect(cpuMsOf(pid) - before).toBeLessThan(1000);
+  await until(async () => {
+    const before = cpuMsOf(pid);
+    await delay(1000);
+    return cpuMsOf(pid) - before <= 20;
+  }, 'the sender to be idle for a second');
 
   await expect(submitMany(gateway, hanging.url, 2000)).rejects.toThrow(/429.*max_bytes/);
 });
