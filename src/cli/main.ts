@@ -95,6 +95,31 @@ asClient(sluice.command('status'))
   .option('--json', 'print /v1/status as it is')
   .action(async (flags) => (await import('./status.ts')).status(flags, environment));
 
+withRows(sluice.command('tune'))
+  .description("measure the ways to split this machine's cores or devices, and print the best")
+  .argument('<MODEL>', 'a model in the settings, an .onnx file, a folder, or hf:owner/repo')
+  .argument('[INPUT]', "sample inputs, as `predict` takes them (default: the model's example)")
+  .option('-c, --config <FILE>', 'the settings (default: ./sluice.toml)')
+  .option('--latency <TIME>', 'find the most throughput with p99 within this, such as 50ms', duration)
+  .addOption(
+    new Option('--duration <TIME>', 'how long each measurement lasts')
+      .argParser(duration)
+      .default(5000, '5s'),
+  )
+  .option('--rounds <N>', 'how often the leading splits are measured', count, 3)
+  .option('--callers <N>', 'the most calls at once (default: 16 for each slice, and at least 64)', count)
+  .action(async (model, input, flags) => {
+    process.exitCode = await (await import('./tune.ts')).tune(model, input, flags, environment);
+  });
+
+withSettings(sluice.command('doctor'))
+  .description('check Node, the settings, Redis, cores, memory, the provider and each model')
+  .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
+  .option('--load', 'load the models even if a Sluice is running here')
+  .action(async (models, flags) => {
+    process.exitCode = await (await import('./doctor.ts')).doctor({ ...flags, models }, environment);
+  });
+
 try {
   await sluice.parseAsync();
 } catch (error) {
