@@ -60,6 +60,7 @@ test('a bad row is named by its line, and spoils no other', async () => {
     bad(7, 'Expected 2 cells'),
     { x: [7, 8] },
   ]);
+  expect(await read(pair, 'in.csv', 'id,a,b\nk,1,2\nTotal,1,2')).toEqual([{ x: [1, 2] }, bad(3, 'totals')]);
   const latin = Buffer.from('caf\xe9 \x80\nplain\n', 'latin1');
   expect(await read(text, 'in.txt', latin)).toEqual([bad(1, '--encoding'), { text: 'plain' }]);
   expect(await read(text, 'in.txt', latin, { encoding: 'windows-1252' })).toContainEqual({ text: 'café €' });
@@ -123,7 +124,7 @@ test('any text survives quoting, any delimiter, encoding and chunking', async ()
       const rows = texts.map((each, index) => `${index}${delimiter}"${each.replaceAll('"', '""')}"`);
       const bytes = Buffer.from([`n${delimiter}text`, ...rows].join(ending), encoding);
       expect(await read(text, 'in.csv', bytes, {}, chunkBytes)).toEqual(
-        texts.map((each) => ({ text: each })),
+        texts.map((each) => ({ text: each.trim() })),
       );
     }),
     { seed: 1, numRuns: 50 },

@@ -92,7 +92,7 @@ export class Columns {
     const read = (cell: string): Json => {
       if (task === 'rerank' && name === 'documents')
         return /^\s*\[\s*["']/.test(cell) ? parseJson(cell, 'it') : [cell];
-      if (typeof like === 'string') return cell;
+      if (typeof like === 'string') return cell.trim();
       if (typeof like === 'object') return parseJson(cell, 'it');
       if (typeof like === 'boolean') return elementOf(cell, 'bool', mark);
       return elementOf(cell, /^\s*-?\d+\s*$/.test(cell) ? 'int64' : 'float64', mark);

@@ -17,6 +17,8 @@ type Reader = (lines: AsyncIterable<Line>, reading: Reading) => AsyncGenerator<R
 const HEAD_LINES = 50;
 /** One JSON document has to be read whole. */
 const DOCUMENT_BYTES_MAX = 64 * 2 ** 20;
+/** A spreadsheet's own sums would pass for features. */
+const TOTALS = /^\s*(grand |sub)?totals?:?\s*$/i;
 
 export function jsonIn(text: string): Json | undefined {
   try {
@@ -63,6 +65,7 @@ const tableRows: Reader = async function* (lines, reading) {
   const { head, whole } = await peek(lines, ({ length }) => length >= HEAD_LINES);
   const layout = await layoutOf(head, reading);
   if (!layout) return;
+  const { model } = reading;
   const { top, hasHeader, delimiter } = layout;
   if (hasHeader && top.problem) throw new SetupError(`Line ${top.line}: ${top.problem}`);
   const above = head.filter((line) => line.number < top.line && !isBlank(line)).length;
@@ -82,13 +85,15 @@ const tableRows: Reader = async function* (lines, reading) {
     const isRagged = cells.length < width || cells.slice(width).some((cell) => /\S/.test(cell));
     const ragged = `Expected ${counted(width, 'cell')}, like line ${top.line}, got ${cells.length}. A cell that holds the delimiter needs quotes.`;
     if (problem || isRagged) yield badRow(line, problem ?? ragged);
+    else if (model.task === 'tensor' && TOTALS.test(cells[0] ?? ''))
+      yield badRow(line, 'This is a row of totals. Remove it.');
     else yield { line, id: cells[columns.idIndex], input: () => columns.inputOf(cells) };
   }
 };
 
 const readers: Record<Format, Reader> = {
   jsonl: eachLine((text) => parseJson(text.trim(), 'The line')),
-  text: eachLine((text) => text),
+  text: eachLine((text) => text.trim()),
   json: documentRows,
   csv: tableRows,
 };

@@ -61,7 +61,9 @@ function lineOf(number: number, raw: string, isDecoded: boolean): Line {
   // Joined files have a byte order mark at each joint, and DOS ends one with Ctrl-Z.
   const text = (bytes?.toString() ?? raw).replace(/^\uFEFF+/, '');
   if (text === '\x1a') return { number, text: '' };
-  if ((bytes && !isUtf8(bytes)) || text.includes('\0')) {
+  if (text.includes('\0'))
+    return { number, text, problem: 'It has a NUL character, so it is not plain text.' };
+  if (bytes && !isUtf8(bytes)) {
     const problem =
       'This is not UTF-8 text. Save the file as UTF-8, or add an option such as --encoding windows-1252.';
     return { number, text, problem };

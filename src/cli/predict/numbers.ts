@@ -37,7 +37,7 @@ export function decimalMarkOf(cells: string[]): DecimalMark {
 
 /** Whether it fits its type is for the server to say. */
 export function elementOf(cell: string, type: DataType, mark: DecimalMark): Json {
-  if (type === 'string') return cell;
+  if (type === 'string') return cell.trim();
   const text = tidy(cell);
   const word = type === 'bool' ? booleans.get(text) : nonFinite.get(text);
   if (word !== undefined) return word;
