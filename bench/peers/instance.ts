@@ -16,7 +16,6 @@ import { Connections } from '../http.ts';
 import { here } from './install.ts';
 import { assertIsolated } from './namespace.ts';
 
-const BATCH_WAIT_MS = 2;
 const START_MS = 240_000;
 
 export const pythonEnvironment = (settings) => ({
@@ -35,8 +34,8 @@ export const pythonEnvironment = (settings) => ({
 function launchPeer({ python }, server, model, setting) {
   assertIsolated();
   const [home, loaded] = [folderWith(server.files), folderWith()];
-  const settings = { ...model, ...setting, loaded, batchWaitMs: BATCH_WAIT_MS };
-  const env = { ...pythonEnvironment(settings), ...server.env, HOME: home };
+  const settings = { ...model, ...setting, loaded, batchWaitMs: server.batchWaitMs };
+  const env = { ...pythonEnvironment(settings), ...server.env?.(), HOME: home };
   const process = launch(python, server.args(setting).map(String), { cwd: home, env, detached: true });
   return { process, modelPids: () => readdirSync(loaded).map(Number).filter(isAlive) };
 }

@@ -54,7 +54,7 @@ export async function lifecycle({ plan, journal }, servers) {
       const instance = await startInstance(plan, server, short, setting);
       try {
         // So that every worker or slice has run the model.
-        const { value: _, ...counts } = await throughput(instance, short, { leadMs: 0, ms: 700 });
+        const { value: _, ...counts } = await throughput(instance, short, { leadMs: 300, ms: 400 });
         if (withMemory) {
           await delay(IDLE_MS);
           const pids = instance.pids().filter(isAlive);

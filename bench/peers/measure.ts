@@ -1,4 +1,7 @@
 // Loads on one server. Every reply is checked, after the load so that checking takes none of its cores.
+import { setTimeout as delay } from 'node:timers/promises';
+import { range } from '../../test/support/loops.ts';
+import { cpuMsOf } from '../../test/support/processes.ts';
 import { closedLoop, latency, openLoop, percentile, rate, succeeded } from '../load.ts';
 
 export const CALLERS = 64;
@@ -27,10 +30,40 @@ export async function checked({ server, port }, work, loop, options) {
   return { samples, counts: { sent: samples.length, refused: missed - wrong, wrong } };
 }
 
+/** A closed loop whose callers join over `rampMs`, since one worker may accept a whole burst of connections. */
+async function rampedLoop({ port, request, onReply, callers, rampMs, ms }) {
+  const start = performance.now();
+  let next = 0;
+  async function caller(place) {
+    await delay((place * rampMs) / callers);
+    const lateMs = performance.now() - start;
+    const indices = [];
+    const samples = await closedLoop({
+      port,
+      callers: 1,
+      ms: ms - lateMs,
+      request(own) {
+        indices[own] = next++;
+        return request(indices[own]);
+      },
+      onReply: (reply, own) => onReply(reply, indices[own]),
+    });
+    return samples.map((sample) => ({ ...sample, index: indices[sample.index], atMs: sample.atMs + lateMs }));
+  }
+  return (await Promise.all(range(callers).map(caller))).flat();
+}
+
 /** Right answers a second, after `leadMs` in which the queues fill. */
 export async function throughput(instance, work, { leadMs, ms, callers = CALLERS }) {
-  const { samples, counts } = await checked(instance, work, closedLoop, { callers, ms: leadMs + ms });
-  return { value: rate(samples, leadMs, leadMs + ms), ...counts };
+  const before = new Map(instance.modelPids().map((pid) => [pid, cpuMsOf(pid)]));
+  const { samples, counts } = await checked(instance, work, rampedLoop, {
+    callers,
+    rampMs: leadMs / 2,
+    ms: leadMs + ms,
+  });
+  // Shows whether the workers shared the load.
+  const modelCpuMs = [...before].map(([pid, cpuMs]) => cpuMsOf(pid) - cpuMs);
+  return { value: rate(samples, leadMs, leadMs + ms), modelCpuMs, ...counts };
 }
 
 /** One caller's median, in milliseconds. */

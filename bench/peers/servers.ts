@@ -1,7 +1,8 @@
 // Each server: how it starts, how it is asked, and where its reply keeps the answer.
-import { availableParallelism, tmpdir } from 'node:os';
+import { availableParallelism } from 'node:os';
 import { requestBytes } from '../http.ts';
 import { here } from './install.ts';
+import { rayEnvironment } from './ray.ts';
 
 const cores = availableParallelism();
 const isText = (input) => typeof input === 'string';
@@ -22,6 +23,7 @@ const peer = (id, name, details) => ({
   id,
   name,
   isPeer: true,
+  batchWaitMs: 2,
   settings: (model) => SWEEP[model],
   args: () => [script(id)],
   request: (input) => requestBytes('POST', '/predict', { input }),
@@ -53,7 +55,8 @@ export const SERVERS = [
     request: (input) => requestBytes('POST', '/predict', { inputs: [input] }),
     answer: ([row]) => row,
   }),
-  peer('litserve', 'LitServe'),
+  // Its wait also bounds the time spent fetching requests that are already queued.
+  peer('litserve', 'LitServe', { batchWaitMs: 10 }),
   peer('mosec', 'mosec', {
     args: ({ port }) => [
       ...[script('mosec'), '--address', '127.0.0.1', '--port', port],
@@ -63,19 +66,7 @@ export const SERVERS = [
   peer('ray', 'Ray Serve', {
     // Without this file, Ray asks the cloud metadata addresses where it is.
     files: { 'ray_bootstrap_config.yaml': 'cluster_name: bench\n' },
-    env: {
-      RAY_USAGE_STATS_ENABLED: '0',
-      // One machine, so that it takes loopback for its address and seeks no route outward.
-      RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: '0',
-      RAY_raylet_start_wait_time_s: '200',
-      RAY_TMPDIR: tmpdir(),
-      RAY_SERVE_THROUGHPUT_OPTIMIZED: '1',
-      RAY_SERVE_ENABLE_HA_PROXY: '1',
-      // So that a pause is not taken for a death.
-      RAY_health_check_failure_threshold: '100000',
-      RAY_gcs_rpc_server_reconnect_timeout_s: '3600',
-      RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S: '3600',
-    },
+    env: rayEnvironment,
   }),
   peer('triton', 'Triton', {
     request(input) {

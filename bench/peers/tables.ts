@@ -57,7 +57,7 @@ export function tables(journal) {
   ];
   const parts = [
     table(['Work', 'Sluice', 'Best rival', 'Ratio', 'Target', 'Verdict'], verdicts.map(verdictLine)),
-    `Each figure is the median of ${plan.rounds} interleaved rounds, with their range. Memory and start are measured once for peers other than BentoML.`,
+    `Interleaved rounds: ${plan.rounds}. Each figure is their median, with the range. Memory and start are measured once for peers other than BentoML.`,
     byServer(journal, ['mixed', 'short', 'rate', 'tiny', 'lone'], spread),
     byServer(journal, ['resnet', 'polled', 'memory', 'start'], spread),
     table(
