@@ -118,10 +118,11 @@ export default async function run() {
     return { maxTokens, used: Math.ceil(maxTokens * (0.5 + random() / 2)) };
   }
   const plain = await burst(gateways, 'plain', 1000);
-  const [tokens, windows, unknown] = await Promise.all([
-    burst(gateways, 'tokens', 1000, unevenCost),
-    burst(gateways, 'windows', 620),
+  const tokens = await burst(gateways, 'tokens', 1000, unevenCost);
+  // These two share their time, but not their first seconds, when a burst is taking the cores.
+  const [unknown, windows] = await Promise.all([
     burst(gateways, 'unknown', 1500),
+    delay(5000).then(() => burst(gateways, 'windows', 620)),
   ]);
   const bullmq = await throughBullMq(redis, mocks.bullmq.url, 1000);
   const sdk = await throughSdk(mocks.sdk.url, 1000);
