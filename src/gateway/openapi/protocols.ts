@@ -124,7 +124,7 @@ const { input: texts } = embeddingsRequestSchema.shape;
 const embedding = z.object({
   object: z.literal('embedding'),
   index: whole,
-  embedding: z.union([z.array(z.union([z.number(), z.string()])), z.base64()]),
+  embedding: z.union([z.array(z.union([z.number(), z.enum(['NaN', 'Infinity', '-Infinity'])])), z.base64()]),
 });
 
 const openAiError = z.object({
