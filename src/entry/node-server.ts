@@ -10,8 +10,8 @@ import { messageOf, SetupError } from '../core/errors.ts';
 const KEEP_ALIVE_MS = 75_000;
 /** Room for a burst of new connections; the kernel may cap it. */
 const LISTEN_BACKLOG = 65_535;
-/** With no request for this long, callers are taken to have gone elsewhere. */
-const QUIET_MS = 250;
+/** With no request for this share of the grace, callers are taken to have gone elsewhere. */
+const QUIET_SHARE = 0.01;
 /** The most of the grace that is spent waiting for that. */
 const LINGER_SHARE = 0.2;
 /** For the last replies to be written once their waits have been ended. */
@@ -58,11 +58,11 @@ export class HttpServer {
     const server = this.#server;
     const lastCall = delay(Math.max(0, graceMs - FAREWELL_MS), null, { ref: false });
     this.#isDraining = true;
-    await this.#lingerWhileCalled(graceMs * LINGER_SHARE);
+    await this.#lingerWhileCalled(graceMs * QUIET_SHARE, graceMs * LINGER_SHARE);
 
     const closed = new Promise((resolve) => server.close(resolve));
     // A stream that began before the drain leaves its connection open.
-    const closeIdle = setInterval(() => server.closeIdleConnections(), QUIET_MS);
+    const closeIdle = setInterval(() => server.closeIdleConnections(), 50);
     await Promise.race([closed, lastCall]);
     endWaits();
     await Promise.race([closed, delay(FAREWELL_MS, null, { ref: false })]);
@@ -71,15 +71,15 @@ export class HttpServer {
   }
 
   /** A load balancer goes on sending until it has seen that we are not ready. */
-  async #lingerWhileCalled(msMax: number): Promise<void> {
+  async #lingerWhileCalled(quietMs: number, msMax: number): Promise<void> {
     let isCalled = true;
     const onCall = () => {
       isCalled = true;
     };
     this.#server.on('connection', onCall).on('request', onCall);
-    for (let msLeft = msMax; isCalled && msLeft > 0; msLeft -= QUIET_MS) {
+    for (let msLeft = msMax; isCalled && msLeft > 0; msLeft -= quietMs) {
       isCalled = false;
-      await delay(Math.min(QUIET_MS, msLeft));
+      await delay(quietMs);
       // After a stall, timers fire before the sockets are read.
       await new Promise(setImmediate);
     }

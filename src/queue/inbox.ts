@@ -7,8 +7,8 @@ export type Letter = { header: EndingRecord | { id: string; chunk: true }; bytes
 
 export interface Reader {
   onLetter(letter: Letter): void;
-  /** Letters may have been missed: any, or only that of job `id`. */
-  onGap(id?: string): void;
+  /** Letters may have been missed: any, or only that of job `id`. Resolves once that is made up for. */
+  onGap(id?: string): Promise<void>;
 }
 
 export interface Inbox {
@@ -18,16 +18,19 @@ export interface Inbox {
   expect?(msLeft: () => number): void;
 }
 
-function deliver({ address }: RedisLink, message: Buffer, reader: Reader): void {
+/** Gives the reading that it started last, if any. */
+function deliver({ address }: RedisLink, message: Buffer, reader: Reader): Promise<void> | undefined {
+  let reading: Promise<void> | undefined;
   for (let at = 0; at < message.length; ) {
     const bytesAt = at + 8 + message.readUInt32LE(at);
     const end = bytesAt + message.readUInt32LE(at + 4);
     const header: Letter['header'] = JSON.parse(message.toString('utf8', at + 8, bytesAt));
     // A letter is sent before its result is synced or replicated. Reading the job waits for that.
-    if (address.durability !== 'written' && !('chunk' in header)) reader.onGap(header.id);
+    if (address.durability !== 'written' && !('chunk' in header)) reading = reader.onGap(header.id);
     else reader.onLetter({ header, bytes: message.subarray(bytesAt, end) });
     at = end;
   }
+  return reading;
 }
 
 /** For a long-lived gateway: one subscription serves every caller. */
@@ -65,7 +68,8 @@ export function blockingInbox(link: RedisLink): Inbox {
           const popped = await link.connection.call((client) =>
             client.blpopBuffer(link.keys.base + address, seconds),
           );
-          if (popped) deliver(link, popped[1], reader);
+          // The reading must not queue behind the next blocking read.
+          if (popped) await deliver(link, popped[1], reader);
         } catch {
           reader.onGap();
           await new Promise((resolve) => setTimeout(resolve, 100));

@@ -1,14 +1,19 @@
 // What the contract suite talks to: a worker host, and whichever gateway is under test.
 import { startHost } from '../fleet/support.ts';
 import { gather, identity, plus } from '../support/graphs.ts';
+import { MINILM } from '../support/hub.ts';
 import { until } from '../support/processes.ts';
-import { webhookSecret } from '../support/receiver.ts';
+import { startReceiver, webhookSecret } from '../support/receiver.ts';
+import { startUpstream } from '../support/upstream.ts';
 
 /** `startGateway({redis, config})` gives a client with no key. */
 export async function startService(redis, startGateway) {
+  const [upstream, receiver] = await Promise.all([startUpstream(), startReceiver()]);
   const config = {
+    models: { embed: { source: MINILM, max_batch: 1 } },
+    upstreams: { vendor: { url: upstream.url, headers: { authorization: 'Bearer vendor-key' } } },
     server: { max_body: '8MiB' },
-    webhooks: { allow: ['127.0.0.1'] },
+    webhooks: { allow: [receiver.address] },
     keys: {
       app: { secret: 'app-key', webhook_secrets: [webhookSecret()] },
       other: { secret: 'other-key', models: ['next'] },
@@ -25,9 +30,9 @@ export async function startService(redis, startGateway) {
   const [app, other, paced, ops] = Object.values(config.keys).map(({ secret }) => gateway.as(secret));
   const statusOf = async (model) =>
     (await ops.get('/v1/status')).body.models.find(({ name }) => name === model);
-  for (const model of ['next', 'echo', 'lookup', 'parked']) {
+  for (const model of ['next', 'echo', 'lookup', 'embed', 'parked']) {
     await until(async () => (await statusOf(model)).state === 'ready', `${model} to be ready`);
   }
   await leaver.stop();
-  return { gateway, app, other, paced, ops, statusOf };
+  return { gateway, app, other, paced, ops, statusOf, upstream, receiver };
 }

@@ -1,6 +1,8 @@
 // One suite for every gateway and every kind of Redis.
 import { beforeAll } from 'vitest';
 import { predictionContract } from './predictions.ts';
+import { protocolContract } from './protocols.ts';
+import { relayContract } from './relay.ts';
 import { startService } from './service.ts';
 
 export function contractSuite(startRedis, startGateway) {
@@ -8,5 +10,5 @@ export function contractSuite(startRedis, startGateway) {
   beforeAll(async () => {
     Object.assign(service, await startService(await startRedis(), startGateway));
   });
-  predictionContract(service);
+  for (const contract of [predictionContract, relayContract, protocolContract]) contract(service);
 }

@@ -44,7 +44,7 @@ test('a frozen Redis gives 503, and service resumes when it thaws', async () => 
 
 test('a lost reply to an enqueue, and a retry with the same key, make one job', async () => {
   const send = () => gateway.create('next', { x: [31_337] }, { 'idempotency-key': 'once' });
-  const [lost] = await Promise.all([send(), proxy.dropReplyTo('31337')]);
+  const [lost] = await Promise.all([send(), proxy.dropReplyTo('[31337]')]);
   expect(lost.status).toBe(503);
   const retriedAt = Date.now();
   const { body } = await send();

@@ -64,7 +64,9 @@ export async function startCluster() {
       const id = await owner.client.cluster('MYID');
       await until(() => replica.client.cluster('REPLICATE', id));
       await until(async () => (await infoOf(replica, 'master_link_status')) === 'up');
-      return replica;
+      // A replica follows a promoted sibling only if it has heard that they are siblings.
+      const replicasSeenBy = async ({ client }) => (await client.cluster('REPLICAS', id)).length;
+      for (const node of nodes) await until(async () => (await replicasSeenBy(node)) === nodes.length - 3);
     },
   };
 }
