@@ -85,8 +85,9 @@ async function compare(title, setting) {
 }
 
 export default async function run() {
-  return report([
-    ...(await compare('MiniLM', cases.minilm)),
-    ...(await compare('16 devices', cases.devices)),
-  ]);
+  const held = [
+    report(await compare('MiniLM', cases.minilm)),
+    report(await compare('16 devices', cases.devices)),
+  ];
+  return held.every(Boolean);
 }
