@@ -12,13 +12,24 @@ export class Pool {
   async use(server, setting, work, measure) {
     const key = keyOf(server, setting);
     const isNew = !this.#instances.has(key);
-    if (isNew) this.#instances.set(key, await startInstance(this.plan, server, work, setting));
+    if (isNew) this.#instances.set(key, await this.#start(server, work, setting));
     const instance = this.#instances.get(key);
     try {
       await instance.resume();
       return await measure(instance, isNew);
     } finally {
       instance.pause();
+    }
+  }
+
+  /** A paused twin may hold something that the server needs, so a second try is made without them. */
+  async #start(server, work, setting) {
+    try {
+      return await startInstance(this.plan, server, work, setting);
+    } catch (error) {
+      console.error(`${server.name} did not start, and gets a second try: ${error.message.split('\n')[0]}`);
+      for (const other of server.settings(work.model)) await this.stop(server, other);
+      return startInstance(this.plan, server, work, setting);
     }
   }
 

@@ -12,6 +12,7 @@ export function rayEnvironment() {
   const serve = {
     THROUGHPUT_OPTIMIZED: 1,
     ENABLE_HA_PROXY: 1,
+    PROXY_READY_CHECK_TIMEOUT_S: 120,
     HAPROXY_METRICS_PORT: port,
     HAPROXY_STATS_PORT: port + 1,
     FALLBACK_PROXY_HTTP_PORT: port + 2,

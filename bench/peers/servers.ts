@@ -80,7 +80,7 @@ export const SERVERS = [
     args: gunicorn,
     settings: (model) => SWEEP[model].filter(({ batch }) => batch === 1),
   }),
-  peer('batcher', 'FastAPI, batcher', {
+  peer('batcher', 'FastAPI + batcher', {
     args: gunicorn,
     settings: (model) => SWEEP[model].filter(({ batch }) => batch > 1),
   }),

@@ -40,7 +40,7 @@ const verdictLine = ({ row, ours, rival, theirs, ratio, bound, held, absent }) =
   `${nameOf(rival)}: ${figure(theirs)}`,
   ratio.toFixed(2),
   bound,
-  `${held ? 'held' : '**missed**'}${absent.length > 0 ? `, without ${absent.map(nameOf).join('; ')}` : ''}`,
+  `${held ? 'held' : '**missed**'}${absent.length > 0 ? ` (not run: ${absent.map(nameOf).join(', ')})` : ''}`,
 ];
 
 /** The run as Markdown. It held if every judged target did, no answer was wrong and no server dropped out. */
