@@ -46,6 +46,7 @@ export class Progress {
   #first: { share: number; at: number } | undefined;
   #share: number | undefined;
   #label = '';
+  #updatedAt = 0;
   readonly #begin = setTimeout(
     () => this.#bar.start(1, this.#share ?? 0),
     process.stderr.isTTY ? REDRAW_MS.terminal : REDRAW_MS.log,
@@ -56,7 +57,8 @@ export class Progress {
     this.#label = label;
     this.#share = share;
     if (share === undefined) return;
-    this.#first ??= { share, at: performance.now() };
+    this.#updatedAt = performance.now();
+    this.#first ??= { share, at: this.#updatedAt };
     this.#bar.update(share);
   }
 
@@ -73,7 +75,7 @@ export class Progress {
   #describe(bar: string): string {
     const [share, first] = [this.#share, this.#first];
     if (share === undefined || !first) return this.#label;
-    const leftMs = ((performance.now() - first.at) * (1 - share)) / (share - first.share);
+    const leftMs = ((this.#updatedAt - first.at) * (1 - share)) / (share - first.share);
     const left = Number.isFinite(leftMs) ? `, ${formatDuration(Math.ceil(leftMs / 1000) * 1000)} left` : '';
     return `${bar} ${Math.floor(share * 100)}%  ${this.#label}${left}`;
   }
