@@ -21,7 +21,16 @@ const boundsMs = [
 ];
 
 export const stageMs = byStage((stage): HistogramKind => ({ name: `stage_${stage}_ms`, bounds: boundsMs }));
-export const latencyMs: HistogramKind = { name: 'latency_ms', bounds: boundsMs };
+
+/** Finer, since the dashboard's percentiles are only as exact as a bucket is narrow. */
+export const latencyMs: HistogramKind = {
+  name: 'latency_ms',
+  bounds: [
+    ...[1, 10, 100, 1000, 10_000, 100_000].flatMap((ms) => [1, 1.5, 2, 3, 5, 7.5].map((step) => step * ms)),
+    3_600_000,
+    Infinity,
+  ],
+};
 
 /** Collects observations between two flushes. It is on the path of every job, so it only adds. */
 export class Histogram {
