@@ -1,7 +1,7 @@
 // Node's HTTP server, with a stop that fails no request.
 import { once } from 'node:events';
 import { createServer, type RequestListener, type Server, ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Config } from '../core/config/config.ts';
 import { messageOf, SetupError } from '../core/errors.ts';
@@ -19,6 +19,7 @@ const FAREWELL_MS = 1000;
 
 export class HttpServer {
   readonly #server: Server;
+  readonly #sockets = new Set<Socket>();
   #isDraining = false;
 
   constructor(listener: RequestListener) {
@@ -31,7 +32,10 @@ export class HttpServer {
       }
     }
     const options = { keepAliveTimeout: KEEP_ALIVE_MS, ServerResponse: Reply as typeof ServerResponse };
-    this.#server = createServer(options, listener);
+    this.#server = createServer(options, listener).on('connection', (socket) => {
+      this.#sockets.add(socket);
+      socket.once('close', () => this.#sockets.delete(socket));
+    });
   }
 
   get isDraining(): boolean {
@@ -61,6 +65,8 @@ export class HttpServer {
     await this.#lingerWhileCalled(graceMs * QUIET_SHARE, graceMs * LINGER_SHARE);
 
     const closed = new Promise((resolve) => server.close(resolve));
+    // Node does not count as idle a connection that was opened ahead of need, and never used.
+    for (const socket of this.#sockets) if (socket.bytesRead === 0) socket.destroy();
     // A stream that began before the drain leaves its connection open.
     const closeIdle = setInterval(() => server.closeIdleConnections(), 50);
     await Promise.race([closed, lastCall]);
