@@ -23,7 +23,13 @@ services:
       OPS_KEY: ${OPS_KEY:?Choose a secret for operators}
     ports: ["127.0.0.1:8080:8080"]
     healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/readyz').then((reply) => process.exit(reply.ok ? 0 : 1))"]
+      test:
+        [
+          CMD,
+          node,
+          -e,
+          "fetch('http://127.0.0.1:8080/readyz').then((reply) => process.exit(reply.ok ? 0 : 1))",
+        ]
       interval: 10s
       start_period: 5m
 

@@ -6,6 +6,8 @@ import type { Signature } from './tensor/tensor.ts';
 
 /** Learnt by loading a model. */
 export interface ModelFacts {
+  /** Only a load shows that a Python model takes tensors. */
+  task: TaskName | 'custom';
   signature: Signature;
   example: Json;
   /** Rows in the largest batch; 1 when it runs unbatched. */

@@ -23,6 +23,7 @@ const continuesNumber = (code: number) => code === 46 || code === 69 || code ===
 function scan(text: string): [start: number, end: number][] {
   const spans: [number, number][] = [];
   let depth = 0;
+  let containers = 0;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) {
@@ -41,6 +42,8 @@ function scan(text: string): [start: number, end: number][] {
     } else if (code === 91 || code === 123) {
       if (++depth > limits.jsonDepthMax)
         throw new Error(`it nests deeper than ${limits.jsonDepthMax} levels`);
+      if (++containers > limits.jsonContainersMax)
+        throw new Error(`it has over ${limits.jsonContainersMax} lists and objects`);
     } else if (code === 93 || code === 125) {
       depth--;
     }

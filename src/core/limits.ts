@@ -6,6 +6,8 @@ const MiB = 1024 * KiB;
 export const limits = {
   /** Above any real tensor's rank or document's nesting, and far below what overflows a stack. */
   jsonDepthMax: 64,
+  /** Each costs the parser far more than its two bytes. Forty 224 × 224 images as nested lists fit. */
+  jsonContainersMax: 2 ** 21,
   /** OpenAI's own bound on one embeddings call. */
   itemsPerJobMax: 2048,
   /** A result is held whole in memory several times on its way out. */

@@ -33,6 +33,10 @@ describe('exact JSON', () => {
     expect(parseJson(JSON.stringify('['.repeat(1000)))).toHaveLength(1000);
   });
 
+  it('refuses millions of empty lists before parsing them', () => {
+    expect(() => parseJson(`[${'[],'.repeat(3e6)}[]]`)).toThrow(/over 2097152 lists/);
+  });
+
   it('accepts a byte-order mark, and refuses bytes that are not UTF-8', () => {
     expect(parseJson(Buffer.from('\ufeff{"a":1}'))).toEqual({ a: 1 });
     expect(() => parseJson(Buffer.from([34, 0xe9, 34]))).toThrow(/not valid JSON/);

@@ -65,8 +65,10 @@ export class Runner {
   }
 
   get facts(): ModelFacts {
-    const { batching } = this;
+    const { batching, model, engine } = this;
+    const takesTensors = model.task === 'custom' && !model.settings.handler && !engine.takesJson;
     return {
+      task: takesTensors ? 'tensor' : model.task,
       signature: this.engine.signature,
       example: this.model.settings.example ?? this.task.example,
       maxBatch: batching.costs?.maxRows ?? 1,

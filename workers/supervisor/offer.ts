@@ -45,7 +45,7 @@ export function entryOf(
   state: ModelState,
   lasting?: ModelEntry,
 ): ModelEntry {
-  if (proven) return { name, version: proven.model.version, task: proven.model.task, facts: proven.facts };
+  if (proven) return { name, version: proven.model.version, task: proven.facts.task, facts: proven.facts };
   if (lasting && (assigned?.version === lasting.version || state !== 'idle')) return lasting;
   if (assigned) return { name, version: assigned.version, task: assigned.task };
   return { name, version: createHash('sha256').update(`provisional ${name}`).digest('hex'), task: null };

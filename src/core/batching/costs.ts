@@ -1,7 +1,7 @@
 import type { BatchLimits } from './plan.ts';
 
 /** A larger batch must be this much quicker per row to be worth its latency. */
-const WORTHWHILE_GAIN = 1.03;
+const WORTHWHILE_GAIN = 1.02;
 /** A batch may take this long, or a few times a single row if that is longer. */
 const BATCH_MS_MAX = 120;
 const SINGLE_RUNS_MAX = 3;
@@ -20,6 +20,8 @@ export class BatchCosts {
   constructor(
     readonly unit: number,
     readonly maxRows: number,
+    /** What every batch costs outside the engine. */
+    readonly overheadMs = 0,
   ) {}
 
   record(cost: number, ms: number): void {
@@ -27,7 +29,10 @@ export class BatchCosts {
     const size = Math.round(Math.log2(units));
     if (!(size >= 0)) return;
     this.#batches++;
-    this.#msPerUnit[size] = Math.min(ms / units, (this.#msPerUnit[size] ?? Infinity) * FORGETTING);
+    this.#msPerUnit[size] = Math.min(
+      (ms + this.overheadMs) / units,
+      (this.#msPerUnit[size] ?? Infinity) * FORGETTING,
+    );
   }
 
   /** The smallest size that is about as quick as any; one more if the largest tried is still the best. */

@@ -82,7 +82,8 @@ function flatten(value: Json, field: string): { shape: number[]; leaves: Json[] 
   let level: Json[] = [value];
   while (Array.isArray(level[0])) {
     const length = level[0].length;
-    const next: Json[] = [];
+    // A flat list, however long, needs no copy.
+    const next: Json[] = level.length === 1 ? level[0] : [];
     for (const [index, list] of level.entries()) {
       if (!Array.isArray(list) || list.length !== length) {
         throw invalidInput(
@@ -91,7 +92,7 @@ function flatten(value: Json, field: string): { shape: number[]; leaves: Json[] 
           describe(list),
         );
       }
-      for (const item of list) next.push(item);
+      if (list !== next) for (const item of list) next.push(item);
     }
     shape.push(length);
     level = next;

@@ -69,14 +69,14 @@ local function admit(entry, payload, order)
   saveJob(job)
   admitted[#admitted + 1] = job
   count('accepted', job.target)
-  summoned[job.target] = true
+  summoned[job.target] = (summoned[job.target] or 0) + 1
   return { job = job, quota = slot.quota }
 end
 
 local outcomes = {}
 for i, entry in ipairs(request.jobs) do outcomes[i] = admit(entry, argument(i - 1), i) end
 enterLanes(admitted)
-for target in pairs(summoned) do summon(target) end
+for target, jobs in pairs(summoned) do summonFor(target, jobs) end
 for _, outcome in ipairs(outcomes) do
   local job = outcome.job
   if outcome.replayed then

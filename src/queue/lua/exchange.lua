@@ -5,8 +5,6 @@
 local target, token = request.target, request.token
 -- The pace forgets with about this many milliseconds of work.
 local PACE_MEMORY_MS = 5000
--- Work shorter than this is done sooner than another slice is woken.
-local WORTH_SHARING_MS = 2
 
 local function recordPace(jobs, rows, bytes)
   local key = paceKey(target)
@@ -68,9 +66,10 @@ end
 
 -- Leaves idle slices their part, so that one slice's look-ahead does not starve them.
 local function fairShare(backlog)
+  if not isWorthSharing(target, backlog.ready) then return backlog.ready end
   local idle = redis.call('ZCOUNT', parkedKey(target), '-inf', 0)
   if not request.busy and hasOutsiders(target) then idle = idle + 1 end
-  if idle == 0 or backlog.ready * (paceOf(target).jobMs or math.huge) < WORTH_SHARING_MS then return backlog.ready end
+  if idle == 0 then return backlog.ready end
   return request.busy and 0 or math.ceil(backlog.ready / (idle + 1))
 end
 
@@ -132,7 +131,7 @@ if total > 0 then
     end
   end
 end
-if left > 0 then summon(target) end
+if left > 0 then summonFor(target, left) end
 local parked = claimedRows < request.want and (left == 0 or total == 0)
 if parked then
   local idle = not request.busy and #claimed == 0

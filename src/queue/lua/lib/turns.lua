@@ -53,3 +53,22 @@ local function summon(target)
   end
   if hasOutsiders(target) and ensureTurn(target) then redis.call('PUBLISH', prefix .. 'offers', target) end
 end
+
+-- Splitting work among slices costs more than it saves while one of them is about to finish it all.
+local QUICK_JOB_MS, WORTH_SHARING_MS = 0.5, 15
+
+local function isWorthSharing(target, jobs)
+  local jobMs = paceOf(target).jobMs
+  return not jobMs or jobMs > QUICK_JOB_MS or jobs * jobMs > WORTH_SHARING_MS
+end
+
+-- Like `summon`, but leaves a few quick jobs to a holder that is at work. Should that one stall, the sweep summons.
+local function summonFor(target, jobs)
+  local parked = parkedKey(target)
+  if isWorthSharing(target, jobs) or redis.call('ZCOUNT', parked, '-inf', 0) >= holdersOf(target) then return summon(target) end
+  local token = redis.call('ZRANGEBYSCORE', parked, 0, '+inf', 'LIMIT', 0, 1)[1]
+  if token then
+    redis.call('ZREM', parked, token)
+    tellHolder(token, 'wake ' .. token)
+  end
+end
