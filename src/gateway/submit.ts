@@ -2,7 +2,7 @@
 import type { Context } from 'hono';
 import { refusalOfUrl } from '../core/address.ts';
 import { sha256Hex } from '../core/bytes.ts';
-import { ANONYMOUS } from '../core/config/keys.ts';
+import { signingSettingOf } from '../core/config/keys.ts';
 import { SluiceError } from '../core/errors.ts';
 import { isFinal, type Job, type JobSpec, type Priority, type Target } from '../core/job.ts';
 import type { JobStore, NewJob, Wait } from '../core/job-store.ts';
@@ -53,8 +53,7 @@ export function waitOf(c: Context, gateway: Gateway, waitMs: number | undefined)
 async function lackOfSecret(store: JobStore, owner: string): Promise<string | null> {
   const { hosts } = await store.catalogue(limits.tickMs);
   if (hosts.length === 0 || hosts.some(({ signsFor }) => signsFor.includes(owner))) return null;
-  const setting = owner === ANONYMOUS ? 'webhooks.secrets' : `keys.${owner}.webhook_secrets`;
-  return `no worker has a secret to sign it with. Set ${setting}.`;
+  return `no worker has a secret to sign it with. Set ${signingSettingOf(owner)}.`;
 }
 
 async function webhookOf(

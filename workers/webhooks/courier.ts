@@ -1,5 +1,5 @@
 // Makes one attempt at a delivery, and says how it went.
-import { ANONYMOUS } from '../../src/core/config/keys.ts';
+import { signingSettingOf } from '../../src/core/config/keys.ts';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import type { Job } from '../../src/core/job.ts';
@@ -16,8 +16,7 @@ const REPLY_BYTES_MAX = 64 * 1024;
 const REPLY_MS_MAX = 1000;
 
 function missingSecret(owner: string): string {
-  const setting = owner === ANONYMOUS ? 'webhooks.secrets' : `keys.${owner}.webhook_secrets`;
-  return `Not sent, because there is no secret to sign it with. The operator sets ${setting} on every worker host.`;
+  return `Not sent, because there is no secret to sign it with. The operator sets ${signingSettingOf(owner)} on every worker host.`;
 }
 
 /** A code is preferred to the message, which may say what a name resolved to. */

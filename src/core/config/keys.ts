@@ -22,3 +22,7 @@ export const keySettings = z.strictObject({
   webhook_secrets: webhookSecrets.default([]).describe('Signing secrets for its webhooks, newest first.'),
 });
 export type KeySettings = z.output<typeof keySettings>;
+
+/** The setting that holds the secrets for signing this owner's webhooks. */
+export const signingSettingOf = (owner: string): string =>
+  owner === ANONYMOUS ? 'webhooks.secrets' : `keys.${owner}.webhook_secrets`;
