@@ -3,6 +3,7 @@ import { readSync, writevSync } from 'node:fs';
 import { messageOf } from '../../src/core/errors.ts';
 import { decodeFrame, frameParts } from '../../src/core/tensor/frame.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import { ignoreGroupSignals } from '../shared/signals.ts';
 import { loadGraph, UnservableGraph } from './onnx.ts';
 import { CHANNEL_FD, type Failure, type Load, type Loaded } from './protocol.ts';
 
@@ -55,8 +56,7 @@ async function serve(load: Load): Promise<void> {
   await graph.release();
 }
 
-// A terminal or an init system signals the whole group; the consumer decides when this process stops.
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
+ignoreGroupSignals();
 
 const first = receive();
 if (first) await serve(decodeFrame<Load>(first).head);

@@ -6,7 +6,7 @@ import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { decodeFrame } from '../../src/core/tensor/frame.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { type Ending, explainDeath, type KillReason, type Verdict } from '../shared/death.ts';
-import { spawnBound } from '../shared/spawn.ts';
+import { killGroup, spawnBound } from '../shared/spawn.ts';
 import { type Watch, watchChild } from '../shared/watch-child.ts';
 import { engineCommand } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
@@ -50,7 +50,8 @@ class EngineProcess {
       'data',
       frameReader((frame) => this.receive(frame)),
     );
-    this.child.on('exit', () => this.killDescendants());
+    // Python leads a process group, whose other members may hold memory or a device.
+    if (model.runtime === 'python') this.child.on('exit', () => killGroup(this.child));
     this.death = this.watch.ended.then((ending) => this.explain(ending));
     void this.death.then((death) => {
       clearTimeout(this.timer);
@@ -135,16 +136,6 @@ class EngineProcess {
     clearTimeout(this.timer);
     this.socket?.end();
     this.timer = setTimeout(() => this.watch.kill(), EXIT_GRACE_MS);
-  }
-
-  /** Python leads a process group, whose other members may hold memory or a device. */
-  private killDescendants(): void {
-    if (this.options.model.runtime !== 'python' || !this.child.pid) return;
-    try {
-      process.kill(-this.child.pid, 'SIGKILL');
-    } catch {
-      // It left none.
-    }
   }
 
   private explain(ending: Ending): EngineDied {

@@ -4,6 +4,7 @@ import { performance } from 'node:perf_hooks';
 import { inspect } from 'node:util';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import { clip } from '../../src/core/text.ts';
+import { ignoreGroupSignals } from '../shared/signals.ts';
 import { createHooks } from './hooks.ts';
 import { inAuthorsTerms } from './module.ts';
 import type { Call, Failure, Reply } from './protocol.ts';
@@ -45,8 +46,7 @@ async function serve(call: Call): Promise<void> {
   send?.(reply);
 }
 
-// A terminal or an init system signals the whole group; the consumer decides when this process stops.
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
+ignoreGroupSignals();
 process.on('disconnect', () => process.exit(0));
 process.on('uncaughtException', (error) => {
   console.error(stackOf(error));

@@ -2,6 +2,7 @@
 import type { Log } from '../../src/core/log.ts';
 import { createLog } from './log.ts';
 import type { AssignModels, Start, ToChild, ToSupervisor } from './messages.ts';
+import { ignoreGroupSignals } from './signals.ts';
 
 export interface Service {
   assign?(message: AssignModels): void;
@@ -16,8 +17,7 @@ export function tellSupervisor(message: ToSupervisor): void {
 export function runAsChild<S extends Start>(name: string, start: (settings: S, log: Log) => Service): void {
   let service: Promise<Service> | undefined;
 
-  // A terminal or an init system signals the whole group; the supervisor decides the order of stopping.
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
+  ignoreGroupSignals();
   process.on('disconnect', () => process.exit(1));
   process.on('message', async (message: ToChild) => {
     if (message.type === 'start') {

@@ -1,17 +1,9 @@
 // What Linux says of a process's memory. Elsewhere every figure is unknown.
-import { readFileSync } from 'node:fs';
-
-function read(path: string): string {
-  try {
-    return readFileSync(path, 'latin1');
-  } catch {
-    return '';
-  }
-}
+import { readKernelFile } from './kernel-file.ts';
 
 /** Zeros once the process has gone. */
 export function memoryOf(pid: number | undefined): { now: number; peak: number } {
-  const status = read(`/proc/${pid}/status`);
+  const status = readKernelFile(`/proc/${pid}/status`);
   const bytes = (field: RegExp) => Number(field.exec(status)?.[1] ?? 0) * 1024;
   return { now: bytes(/^VmRSS:\s*(\d+)/m), peak: bytes(/^VmHWM:\s*(\d+)/m) };
 }
@@ -21,19 +13,19 @@ let counterFile: string | undefined;
 
 /** The nearest counter: our cgroup's (which a container sees at the root), or else the host's. */
 function findCounter(): string {
-  const groups = read('/proc/self/cgroup');
+  const groups = readKernelFile('/proc/self/cgroup');
   const v1 = /^\d+:memory:(.*)$/m.exec(groups)?.[1] ?? '';
   const v2 = /^0::(.*)$/m.exec(groups)?.[1] ?? '';
   const candidates = [
     ...[v2, ''].map((group) => `/sys/fs/cgroup${group}/memory.events`),
     ...[v1, ''].map((group) => `/sys/fs/cgroup/memory${group}/memory.oom_control`),
   ];
-  return candidates.find((path) => OOM_KILLS.test(read(path))) ?? '/proc/vmstat';
+  return candidates.find((path) => OOM_KILLS.test(readKernelFile(path))) ?? '/proc/vmstat';
 }
 
 /** How many processes the kernel has killed for memory so far. */
 export function oomKillCount(): number | undefined {
   counterFile ??= findCounter();
-  const count = OOM_KILLS.exec(read(counterFile))?.[1];
+  const count = OOM_KILLS.exec(readKernelFile(counterFile))?.[1];
   return count === undefined ? undefined : Number(count);
 }

@@ -25,3 +25,12 @@ export function spawnBound(
     ? spawn('setpriv', ['--pdeathsig', signal, '--', ...command], { ...rest, stdio: ['ignore', ...output] })
     : spawn('/bin/sh', ['-c', watchdog, signal, ...command], { ...rest, stdio: ['pipe', ...output] });
 }
+
+/** Kills the process group that the child leads, and says whether anything was left in it. */
+export function killGroup({ pid }: ChildProcess): boolean {
+  try {
+    return pid !== undefined && process.kill(-pid, 'SIGKILL');
+  } catch {
+    return false;
+  }
+}

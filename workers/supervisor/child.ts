@@ -8,7 +8,7 @@ import { limits } from '../../src/core/limits.ts';
 import { explainDeath } from '../shared/death.ts';
 import type { Start, ToChild, ToSupervisor } from '../shared/messages.ts';
 import type { SlicePlan } from '../shared/model.ts';
-import { programPath, spawnBound } from '../shared/spawn.ts';
+import { killGroup, programPath, spawnBound } from '../shared/spawn.ts';
 import { type Watch, watchChild } from '../shared/watch-child.ts';
 import { pinnedTo } from './machine.ts';
 import { failuresAfter, restartDelayMs } from './restarts.ts';
@@ -35,15 +35,6 @@ interface Life {
 const SILENT_TICKS_MAX = 30;
 const CRASH_LOOP_FAILURES = 4;
 const DEVICE_RELEASE_MS_MAX = 3000;
-
-/** Whether anything in the group was there to be killed. */
-function killGroup({ pid }: ChildProcess): boolean {
-  try {
-    return pid !== undefined && process.kill(-pid, 'SIGKILL');
-  } catch {
-    return false;
-  }
-}
 
 export class SupervisedChild {
   #current?: Life;

@@ -1,5 +1,4 @@
 // A host's children: a consumer for each slice, the relay and the webhook sender.
-
 import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, SliceStatus } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
@@ -15,7 +14,6 @@ import type {
   WebhooksStart,
 } from '../shared/messages.ts';
 import type { SlicePlan } from '../shared/model.ts';
-
 import { type ChildOptions, SupervisedChild } from './child.ts';
 
 export interface CrewOptions {
@@ -51,7 +49,6 @@ export class Crew {
   constructor(readonly options: CrewOptions) {
     const secrets = signingSecrets(options.config);
     this.signsFor = Object.keys(secrets);
-
     this.#sender = this.#start<WebhooksStart>('webhooks', { webhooks: options.config.webhooks, secrets });
   }
 

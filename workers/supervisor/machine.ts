@@ -1,8 +1,8 @@
 // What this process may really use: its affinity, and the quotas of its cgroup and of those above it.
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
 import { dirname, join, relative } from 'node:path';
+import { readKernelFile } from '../shared/kernel-file.ts';
 
 export interface Machine {
   /** The hyperthreads of one core lie side by side, so that a slice gets whole cores where it can. */
@@ -89,19 +89,11 @@ export function describeMachine(
   };
 }
 
-function readIfThere(path: string): string {
-  try {
-    return readFileSync(path, 'utf8').trim();
-  } catch {
-    return '';
-  }
-}
-
 /** Put before a command, it holds every thread of that program and of its children to `cores`. */
 export const pinnedTo = (cores: number[]): [string, ...string[]] => ['taskset', '-c', cores.join(',')];
 
 export function readMachine(): Machine {
-  const machine = describeMachine(readIfThere, { cores: availableParallelism(), memoryBytes: totalmem() });
+  const machine = describeMachine(readKernelFile, { cores: availableParallelism(), memoryBytes: totalmem() });
   const [program, ...args] = pinnedTo(machine.cores);
   return { ...machine, canPin: spawnSync(program, [...args, 'true'], { stdio: 'ignore' }).status === 0 };
 }

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { shortenFloat32 } from '../../src/core/tensor/floats.ts';
 import { readModelJson } from '../shared/model-files.ts';
-import { sigmoid } from './text/activation.ts';
+import { sigmoid } from './activation.ts';
 
 export type Labeller = (logits: Float32Array) => { label: string; score: number }[];
 

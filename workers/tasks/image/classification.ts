@@ -3,12 +3,12 @@ import { z } from 'zod';
 import { SetupError } from '../../../src/core/errors.ts';
 import { encodeJson } from '../../../src/core/json.ts';
 import { readModelJson } from '../../shared/model-files.ts';
+import { floatsOf } from '../floats.ts';
 import { hookedTask } from '../handler/hooked-task.ts';
 import { HookRunner } from '../handler/runner.ts';
 import { loadLabeller } from '../labels.ts';
+import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
-import { floatsOf } from '../text/floats.ts';
-import { logitsOf } from '../text/logits.ts';
 import { recipeOf } from './preprocessor.ts';
 
 const TOP_K = 5;

@@ -2,11 +2,11 @@
 import { textInputOf } from '../../../src/core/input/fields.ts';
 import { readTextInput } from '../../../src/core/input/text.ts';
 import { encodeJson } from '../../../src/core/json.ts';
+import { floatsOf } from '../floats.ts';
 import { loadLabeller } from '../labels.ts';
+import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
 import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
-import { floatsOf } from './floats.ts';
-import { logitsOf } from './logits.ts';
 
 export async function textClassificationTask(context: TaskContext): Promise<Task> {
   const { folders, settings } = context.model;

@@ -3,8 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { messageOf, SetupError } from '../../../src/core/errors.ts';
 import { findModelFile, readModelJson } from '../../shared/model-files.ts';
-import { activationNamed } from './activation.ts';
-import { floatsOf } from './floats.ts';
+import { activationNamed } from '../activation.ts';
+import { floatsOf } from '../floats.ts';
 
 const denseConfig = z.object({
   in_features: z.int(),

@@ -6,9 +6,9 @@ import { encodeJson } from '../../../src/core/json.ts';
 import { encodeFrame } from '../../../src/core/tensor/frame.ts';
 import { type Tensors, tensorOf } from '../../../src/core/tensor/tensor.ts';
 import { tensorToJson } from '../../../src/core/tensor/to-json.ts';
+import { floatsOf } from '../floats.ts';
 import type { Task, TaskContext } from '../task.ts';
 import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
-import { floatsOf } from './floats.ts';
 import { loadPipeline, readLibraryConfig } from './pipeline.ts';
 import { joinVectors, poolings } from './pooling.ts';
 

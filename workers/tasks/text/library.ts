@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { unigram, type Vocabulary } from './unigram.ts';
 
 /** A normalizer, pre-tokenizer or post-processor in tokenizer.json. */
-export const stepConfig = z.looseObject({
+const stepConfig = z.looseObject({
   type: z.string(),
   add_prefix_space: z.boolean().optional(),
   behavior: z.string().optional(),

@@ -7,11 +7,11 @@ import { encodeJson } from '../../../src/core/json.ts';
 import { shortenFloat32 } from '../../../src/core/tensor/floats.ts';
 import type { Tensors } from '../../../src/core/tensor/tensor.ts';
 import { readModelJson } from '../../shared/model-files.ts';
+import { activationNamed, sigmoid } from '../activation.ts';
+import { floatsOf } from '../floats.ts';
+import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
-import { activationNamed, sigmoid } from './activation.ts';
 import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
-import { floatsOf } from './floats.ts';
-import { logitsOf } from './logits.ts';
 import { readLibraryConfig } from './pipeline.ts';
 
 const networkConfig = z.object({

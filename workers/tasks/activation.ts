@@ -1,4 +1,4 @@
-import { SetupError } from '../../../src/core/errors.ts';
+import { SetupError } from '../../src/core/errors.ts';
 
 export type Activation = (value: number) => number;
 

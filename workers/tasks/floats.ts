@@ -1,5 +1,5 @@
-import { fromHalf } from '../../../src/core/tensor/floats.ts';
-import { type Tensor, valuesOf } from '../../../src/core/tensor/tensor.ts';
+import { fromHalf } from '../../src/core/tensor/floats.ts';
+import { type Tensor, valuesOf } from '../../src/core/tensor/tensor.ts';
 
 /** An output's values at single precision. It may be a view of the tensor's own bytes. */
 export function floatsOf(tensor: Tensor | undefined): Float32Array {
