@@ -6,8 +6,7 @@ import { loadSettings, type SettingsFlags } from './settings/load.ts';
 export function gateway(flags: SettingsFlags, environment: Environment): Promise<void> {
   return runService('gateway', environment, async (log) => {
     const config = loadSettings('gateway', flags, environment);
-    const redis = { ...config.redis, url: requireRedisUrl('gateway', config) };
-    const server = await startNodeGateway({ ...config, redis }, log);
+    const server = await startNodeGateway(config, requireRedisUrl('gateway', config), log);
     console.log(`Sluice is listening on ${server.url}`);
     return {
       graceMs: config.server.shutdown_grace,

@@ -14,8 +14,8 @@ import type { ModelSettings } from '../core/config/models.ts';
 import type { SliceSettings } from '../core/config/slices.ts';
 import { SetupError } from '../core/errors.ts';
 import { formatDuration } from '../core/text.ts';
+import type { Status } from '../gateway/openapi/replies.ts';
 import { Client, type ListedModel } from './client.ts';
-import type { Status } from './status/describe.ts';
 
 export interface Trial {
   name: string;

@@ -37,10 +37,7 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
 
     const graceMs = config.server.shutdown_grace;
     const server = { ...config.server, shutdown_grace: graceMs * SHARE_OF_GRACE.gateway };
-    const gateway = await startNodeGateway(
-      { ...config, server, redis: { ...config.redis, url: redis.url } },
-      log,
-    );
+    const gateway = await startNodeGateway({ ...config, server }, redis.url, log);
     console.log([`Sluice is listening on ${gateway.url}`, ...describeSlices(host)].join('\n'));
     if (secretsFile) console.log(`  webhook signing secrets: ${secretsFile}`);
 

@@ -1,7 +1,8 @@
 import type { Environment } from '../core/config/config.ts';
 import { stringifyJson } from '../core/json.ts';
+import type { Status } from '../gateway/openapi/replies.ts';
 import { type ClientFlags, connect } from './client.ts';
-import { describeStatus, type Status } from './status/describe.ts';
+import { describeStatus } from './status/describe.ts';
 import { printable } from './terminal.ts';
 
 export async function status(

@@ -1,7 +1,5 @@
 import { getRequestListener } from '@hono/node-server';
 import type { Config } from '../core/config/config.ts';
-import { SetupError } from '../core/errors.ts';
-import type { JobStore } from '../core/job-store.ts';
 import type { Log } from '../core/log.ts';
 import { createApp } from '../gateway/app.ts';
 import { subscribedInbox } from '../queue/inbox.ts';
@@ -14,14 +12,11 @@ import { HttpServer } from './node-server.ts';
 
 export interface NodeGateway {
   url: string;
-  store: JobStore;
   /** Stops taking requests, and answers those in hand within `server.shutdown_grace`. */
   close(): Promise<void>;
 }
 
-export async function startNodeGateway(config: Config, log: Log): Promise<NodeGateway> {
-  const { url: redisUrl } = config.redis;
-  if (!redisUrl) throw new SetupError('A gateway needs a Redis. Give --redis URL, REDIS_URL or redis.url.');
+export async function startNodeGateway(config: Config, redisUrl: string, log: Log): Promise<NodeGateway> {
   const link = connectRedis({ ...config.redis, url: redisUrl }, log);
   const store = new RedisJobStore(link, config.queue, subscribedInbox(link));
   warnOnceReached(link);
@@ -46,5 +41,5 @@ export async function startNodeGateway(config: Config, log: Log): Promise<NodeGa
     await store.close();
     await link.close();
   }
-  return { url, store, close };
+  return { url, close };
 }

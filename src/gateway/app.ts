@@ -2,12 +2,18 @@ import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 import { SluiceError } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
+import { dashboardRoutes } from './dashboard/routes.ts';
 import type { Gateway } from './gateway.ts';
 import { nativeRoutes } from './native/routes.ts';
+import { openInferenceRoutes } from './open-inference/routes.ts';
+import { openAiRoutes } from './openai/routes.ts';
+import { openApiRoutes } from './openapi/routes.ts';
 import { accessLog } from './operations/request-log.ts';
 import { operationsRoutes } from './operations/routes.ts';
 import { relayRoutes } from './relay/routes.ts';
+import { replicateRoutes } from './replicate/routes.ts';
 import { errorHandler, problemDetails } from './reply.ts';
+import { sageMakerRoutes } from './sagemaker/routes.ts';
 
 /** The whole HTTP API, on Web APIs alone. */
 export function createApp(gateway: Gateway): Hono {
@@ -18,8 +24,18 @@ export function createApp(gateway: Gateway): Hono {
     app.use(cors({ origin: origins.includes('*') ? '*' : origins, exposeHeaders: ['*'], maxAge: 600 }));
   }
 
-  for (const routes of [...nativeRoutes(gateway), relayRoutes(gateway), ...operationsRoutes(gateway)])
-    app.route('/', routes);
+  const groups = [
+    ...nativeRoutes(gateway),
+    replicateRoutes(gateway),
+    openInferenceRoutes(gateway),
+    openAiRoutes(gateway),
+    ...sageMakerRoutes(gateway),
+    relayRoutes(gateway),
+    ...operationsRoutes(gateway),
+    dashboardRoutes(),
+    openApiRoutes(),
+  ];
+  for (const routes of groups) app.route('/', routes);
 
   const onError = errorHandler(gateway, problemDetails);
   return app.onError(onError).notFound((c) => {

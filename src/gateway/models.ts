@@ -10,7 +10,7 @@ import type { Gateway } from './gateway.ts';
 import { type Order, outputOf, type Submitted, submit } from './submit.ts';
 
 /** How old a catalogue may be when it admits a job. A refusal always rests on a fresh one. */
-export const CATALOGUE_AGE_MS = 1000;
+const CATALOGUE_AGE_MS = 1000;
 
 export const mayUseModel = ({ models }: Caller, name: string): boolean => !models || models.includes(name);
 
@@ -63,6 +63,17 @@ export function findModel(
   reference: string,
 ): Promise<ModelEntry> {
   return withCatalogue(c, gateway, (catalogue) => lookUp(catalogue, caller, reference));
+}
+
+export function notLoadedYet({ name }: ModelEntry): SluiceError {
+  const message = `No worker has loaded ${quote(name)} yet, so what it takes is unknown. /v1/status says why.`;
+  return new SluiceError('model_unavailable', message, { retryAfterMs: 5000 });
+}
+
+/** For a request that cannot be translated without knowing what the model does. */
+export function taskOf(model: ModelEntry): NonNullable<ModelEntry['task']> {
+  if (model.task === null) throw notLoadedYet(model);
+  return model.task;
 }
 
 export interface ModelOrder

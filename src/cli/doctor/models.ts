@@ -6,9 +6,9 @@ import type { SliceSettings } from '../../core/config/slices.ts';
 import { messageOf } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { formatDuration } from '../../core/text.ts';
+import type { Status } from '../../gateway/openapi/replies.ts';
 import type { Client, ListedModel } from '../client.ts';
 import { LoadFailure, type Trial, withPrivateService } from '../private-service.ts';
-import type { Status } from '../status/describe.ts';
 import { type Finding, fail, ok, warn } from './finding.ts';
 
 export interface ModelFinding extends Finding {

@@ -11,7 +11,7 @@ export interface Line {
 }
 
 /** Above the largest result, and far above the largest body. */
-export const LINE_BYTES_MAX = 256 * 2 ** 20;
+const LINE_BYTES_MAX = 256 * 2 ** 20;
 const SNIFFED_BYTES = 4;
 
 const otherFormats: [opening: string, advice: string][] = [

@@ -3,7 +3,6 @@ import type { ChildProcess } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
-
 import { spawnBound } from '../../../workers/shared/spawn.ts';
 import { failuresAfter, restartDelayMs } from '../../../workers/supervisor/restarts.ts';
 import type { Environment } from '../../core/config/config.ts';

@@ -1,40 +1,13 @@
 // /v1/status, for a person.
-import type { DeathReport, ModelState, SliceStatus } from '../../core/catalogue.ts';
+
 import { formatBytes, formatDuration } from '../../core/text.ts';
+import type { Status } from '../../gateway/openapi/replies.ts';
 import { formatTable, printableLines } from '../terminal.ts';
-
-interface Traffic {
-  name: string;
-  queued: number;
-  running: number;
-  /** In seconds. */
-  oldest_age: number;
-}
-
-export interface Status {
-  models: (Traffic & {
-    state: ModelState;
-    version: string;
-    error: string | null;
-    loads: number;
-    bottleneck: string | null;
-    max_batch: number | null;
-    unbatched_because: string | null;
-  })[];
-  slices: Omit<SliceStatus, 'recent'>[];
-  upstreams: (Traffic & {
-    state: string;
-    paused_until: string | null;
-    use: { limit: string; used: number }[];
-  })[];
-  deaths: (Pick<DeathReport, 'cause' | 'fix' | 'process' | 'model'> & { at: string })[];
-  queue: { bytes: number };
-}
 
 const DEATHS_SHOWN_MAX = 5;
 
 const trafficHeadings = ['QUEUED', 'RUNNING', 'OLDEST'];
-const trafficOf = ({ queued, running, oldest_age }: Traffic) => [
+const trafficOf = ({ queued, running, oldest_age }: Status['models' | 'upstreams'][number]) => [
   queued,
   running,
   queued > 0 ? formatDuration(oldest_age * 1000) : '-',

@@ -10,7 +10,7 @@ const GAP_MS = 5000;
  * Interpolates within a bucket, as Prometheus does.
  * @param {number} share @param {number[]} bounds @param {number[]} counts Cumulative, and one more than the bounds.
  */
-export function quantile(share, bounds, counts) {
+function quantile(share, bounds, counts) {
   const rank = share * (counts.at(-1) ?? 0);
   if (rank <= 0) return null;
   const bucket = counts.findIndex((count) => count >= rank);

@@ -8,9 +8,8 @@ import { formatShape, type Tensor, valuesOf } from '../../core/tensor/tensor.ts'
 import { quote } from '../../core/text.ts';
 import type { Caller } from '../auth.ts';
 import type { Gateway } from '../gateway.ts';
-import { callModel, findModel } from '../models.ts';
+import { callModel, findModel, taskOf } from '../models.ts';
 import type { Submitted } from '../submit.ts';
-import { taskOf } from './references.ts';
 
 function rowsOf(tensor: Tensor | undefined, count: number): Float32Array[] {
   const [rows, width = 0, deeper] = tensor?.shape ?? [];

@@ -1,4 +1,4 @@
-// Bytes as text, and back, with Web APIs alone.
+// Bytes as text, with Web APIs alone.
 import { invalidInput } from '../../core/errors.ts';
 
 const strictDecoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });

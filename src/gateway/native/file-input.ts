@@ -1,6 +1,6 @@
 import type { ModelEntry } from '../../core/catalogue.ts';
+import { taskOf } from '../models.ts';
 import { strictText, toBase64 } from './encodings.ts';
-import { taskOf } from './references.ts';
 
 export interface FileInput {
   contentType: string;

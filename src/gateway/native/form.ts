@@ -62,6 +62,7 @@ export async function readMultipart(contentType: string, body: Uint8Array): Prom
   const malformed = () => new SluiceError('malformed_request', 'The body is not valid multipart/form-data.');
   const boundary = /boundary="?([^";]+)/i.exec(contentType)?.[1];
   if (!isMultipart(contentType) || !boundary) throw malformed();
+  // Only to refuse too many fields before they are parsed.
   split(decodeText(body), `--${boundary.trim()}`);
   const response = new Response(body, { headers: { 'content-type': contentType } });
   const form = await response.formData().catch(() => Promise.reject(malformed()));

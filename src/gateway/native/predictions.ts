@@ -13,8 +13,9 @@ import { refuseClientSettings } from '../replicate/client-settings.ts';
 import { withUploads } from '../replicate/uploads.ts';
 import { jsonReply, originOf, type ReplyHeaders } from '../reply.ts';
 import { waitOf } from '../submit.ts';
+import { validate } from '../validation.ts';
 import { parseReference, referenceOf } from './references.ts';
-import { createPredictionSchema, listPredictionsSchema, validate } from './schemas.ts';
+import { createPredictionSchema, listPredictionsSchema } from './schemas.ts';
 
 /** Clients time out soon after the wait that they asked for. */
 const EARLY_MS = 50;

@@ -1,6 +1,5 @@
 // The ways that other servers' clients name a model, reduced to a name or a version of ours.
 import type { Context } from 'hono';
-import type { ModelEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import type { Caller } from '../auth.ts';
@@ -32,15 +31,4 @@ export async function referenceOf(
   if (models.some((each) => each.name === model.name && each.version === version)) return version;
   const message = `${quote(model.name)} has no version ${quote(version)}. Leave the version out, or give ${model.version}.`;
   throw new SluiceError('model_not_found', message, { field: 'version' });
-}
-
-export function notLoadedYet({ name }: ModelEntry): SluiceError {
-  const message = `No worker has loaded ${quote(name)} yet, so what it takes is unknown. /v1/status says why.`;
-  return new SluiceError('model_unavailable', message, { retryAfterMs: 5000 });
-}
-
-/** For a request that cannot be translated without knowing what the model does. */
-export function taskOf(model: ModelEntry): NonNullable<ModelEntry['task']> {
-  if (model.task === null) throw notLoadedYet(model);
-  return model.task;
 }

@@ -17,7 +17,7 @@ export const typeByDatatype = {
   BYTES: 'string',
 } as const satisfies Record<string, DataType>;
 
-export type Datatype = keyof typeof typeByDatatype;
+type Datatype = keyof typeof typeByDatatype;
 export const datatypes = Object.keys(typeByDatatype) as Datatype[];
 
 export const datatypeByType = Object.fromEntries(

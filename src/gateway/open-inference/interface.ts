@@ -7,7 +7,7 @@ import { encodeJson } from '../../core/json.ts';
 import { encodeFrame } from '../../core/tensor/frame.ts';
 import type { DataType, Signature, TensorSpec, Tensors } from '../../core/tensor/tensor.ts';
 import { quote } from '../../core/text.ts';
-import { notLoadedYet } from '../native/references.ts';
+import { notLoadedYet } from '../models.ts';
 import { textsOf } from './datatypes.ts';
 
 export interface Port {

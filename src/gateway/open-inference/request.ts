@@ -12,7 +12,7 @@ import {
   type Tensors,
 } from '../../core/tensor/tensor.ts';
 import { quote } from '../../core/text.ts';
-import { validate } from '../native/schemas.ts';
+import { validate } from '../validation.ts';
 import { typeByDatatype } from './datatypes.ts';
 import { type InferRequest, inferRequestSchema } from './schemas.ts';
 

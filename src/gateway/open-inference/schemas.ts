@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Json } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
-import { boundedList, flag, text, unsupported } from '../native/schemas.ts';
+import { boundedList, flag, text, unsupported } from '../validation.ts';
 import { datatypes } from './datatypes.ts';
 
 /** A decoder with a cache for each layer has a few hundred. */

@@ -1,6 +1,7 @@
 // Triton's statistics, from counters that every gateway shares.
 import { type Job, modelTarget } from '../../core/job.ts';
 import type { JobStore } from '../../core/job-store.ts';
+import { totalOf } from '../../core/metrics/counters.ts';
 import { stagesOf } from '../../core/prediction.ts';
 import { CURRENT_VERSION } from '../native/references.ts';
 
@@ -17,7 +18,7 @@ export function countInference(store: JobStore, job: Job): void {
 
 /** perf_analyzer reads every figure as an unsigned integer, without checking that it is there. */
 export function statisticsOf(name: string, counters: Record<string, number>) {
-  const total = (what: string) => counters[`${what}|${modelTarget(name)}`] ?? 0;
+  const total = (what: string) => totalOf(counters, what, modelTarget(name));
   const timeIn = (...stages: string[]) => ({
     count: total('infer_calls'),
     ns: Math.round(stages.reduce((sum, stage) => sum + total(`infer_${stage}_ms`), 0) * 1e6),

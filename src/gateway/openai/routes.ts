@@ -10,8 +10,8 @@ import type { Gateway } from '../gateway.ts';
 import { embed, toUnitLength } from '../native/embed.ts';
 import { toBase64 } from '../native/encodings.ts';
 import { parseReference, referenceOf } from '../native/references.ts';
-import { validate } from '../native/schemas.ts';
 import { errorHandler, jsonReply } from '../reply.ts';
+import { validate } from '../validation.ts';
 import { openAiError } from './errors.ts';
 import { embeddingsRequestSchema } from './schemas.ts';
 

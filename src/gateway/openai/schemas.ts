@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { limits } from '../../core/limits.ts';
-import { boundedList, text } from '../native/schemas.ts';
+import { boundedList, text } from '../validation.ts';
 
 const item = z
   .string({

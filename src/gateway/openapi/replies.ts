@@ -1,4 +1,4 @@
-// What the native API sends. The dashboard takes its types from here too.
+// What the native API sends. The dashboard and the commands take their types from here too.
 import { z } from 'zod';
 import { errorCodes } from '../../core/errors.ts';
 import { byStage } from '../../core/metrics/stages.ts';

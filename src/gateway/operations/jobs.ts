@@ -7,8 +7,8 @@ import type { Job } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
 import { authenticateAdmin } from '../auth.ts';
 import type { Gateway } from '../gateway.ts';
-import { validate } from '../native/schemas.ts';
 import { jsonReply, originOf } from '../reply.ts';
+import { validate } from '../validation.ts';
 
 export const recentJobsSchema = z.object({
   only: z.enum(['failed', 'webhook'], { error: '"failed" or "webhook"' }).optional(),

@@ -1,7 +1,5 @@
 import type { Hono } from 'hono';
-import { dashboardRoutes } from '../dashboard/routes.ts';
 import type { Gateway } from '../gateway.ts';
-import { openApiRoutes } from '../openapi/routes.ts';
 import { healthRoutes } from './health.ts';
 import { jobRoutes } from './jobs.ts';
 import { metricsRoutes } from './metrics.ts';
@@ -12,6 +10,4 @@ export const operationsRoutes = (gateway: Gateway): Hono[] => [
   statusRoutes(gateway),
   metricsRoutes(gateway),
   jobRoutes(gateway),
-  dashboardRoutes(),
-  openApiRoutes(),
 ];

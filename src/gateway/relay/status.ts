@@ -1,5 +1,6 @@
 import type { HostStatus } from '../../core/catalogue.ts';
 import { upstreamTarget } from '../../core/job.ts';
+import { totalOf } from '../../core/metrics/counters.ts';
 import type { UpstreamUse } from '../../core/relay/pacing.ts';
 
 function stateOf(name: string, use: UpstreamUse | undefined, hosts: HostStatus[]) {
@@ -15,7 +16,7 @@ export function paceStatusOf(
   hosts: HostStatus[],
   counters: Record<string, number>,
 ) {
-  const total = (what: string) => counters[`${what}|${upstreamTarget(name)}`] ?? 0;
+  const total = (what: string) => totalOf(counters, what, upstreamTarget(name));
   return {
     state: stateOf(name, use, hosts),
     use: use?.limits.map(({ text, count, used }) => ({ limit: text, allowed: count, used })) ?? [],

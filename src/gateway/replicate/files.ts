@@ -9,8 +9,9 @@ import { authenticate } from '../auth.ts';
 import { readBody } from '../body.ts';
 import type { Gateway } from '../gateway.ts';
 import { type Field, readMultipart } from '../native/form.ts';
-import { listFilesSchema, validate } from '../native/schemas.ts';
+import { listFilesSchema } from '../native/schemas.ts';
 import { jsonReply, originOf } from '../reply.ts';
+import { validate } from '../validation.ts';
 
 /** These come back on every listing. */
 const METADATA_BYTES_MAX = 16 * 1024;

@@ -1,6 +1,7 @@
 // Replicate's model and version objects.
 import type { ModelEntry } from '../../core/catalogue.ts';
 import { modelTarget } from '../../core/job.ts';
+import { totalOf } from '../../core/metrics/counters.ts';
 
 export function replicateVersionOf({ version }: ModelEntry) {
   // The Python client needs every field, and with an older `cog_version` it looks inside the schema.
@@ -13,7 +14,7 @@ export function replicateModelOf(model: ModelEntry, origin: string, counters: Re
     owner: 'sluice',
     name: model.name,
     visibility: 'private',
-    run_count: counters[`accepted|${modelTarget(model.name)}`] ?? 0,
+    run_count: totalOf(counters, 'accepted', modelTarget(model.name)),
     latest_version: replicateVersionOf(model),
   };
 }

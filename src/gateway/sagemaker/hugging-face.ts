@@ -1,7 +1,7 @@
 // Between `{"inputs": …}`, with the replies of transformers' pipelines, and each task's own input and output.
 import type { ModelEntry } from '../../core/catalogue.ts';
 import { encodeJson, isJsonObject, type Json, parseJson } from '../../core/json.ts';
-import { notLoadedYet } from '../native/references.ts';
+import { notLoadedYet } from '../models.ts';
 import type { Invocation } from './schemas.ts';
 
 export function nativeInputOf(model: ModelEntry, { inputs }: Invocation): Json {

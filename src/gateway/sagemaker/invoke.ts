@@ -6,14 +6,13 @@ import { tensorOf } from '../../core/tensor/tensor.ts';
 import { tensorToJson } from '../../core/tensor/to-json.ts';
 import type { Caller } from '../auth.ts';
 import type { Gateway } from '../gateway.ts';
-import { callModel, findModel } from '../models.ts';
+import { callModel, findModel, taskOf } from '../models.ts';
 import { dot, embed, toUnitLength } from '../native/embed.ts';
 import { inputOfForm, isForm } from '../native/form.ts';
 import { inputOfBody } from '../native/format.ts';
-import { taskOf } from '../native/references.ts';
-import { validate } from '../native/schemas.ts';
 import { infer } from '../open-inference/infer.ts';
 import { jsonReply } from '../reply.ts';
+import { validate } from '../validation.ts';
 import { nativeInputOf, pipelineOutputOf } from './hugging-face.ts';
 import { invocationSchema, similaritySchema } from './schemas.ts';
 

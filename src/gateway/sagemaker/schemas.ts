@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Json } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
-import { boundedList, flag, text } from '../native/schemas.ts';
+import { boundedList, flag, text } from '../validation.ts';
 
 const only = <Shape extends z.ZodRawShape>(shape: Shape) =>
   z.strictObject(shape, {
