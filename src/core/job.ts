@@ -7,8 +7,7 @@ export const upstreamTarget = (name: string): Target => `upstream.${name}`;
 export const targetName = (target: Target): string => target.slice(target.indexOf('.') + 1);
 
 export type Priority = 'high' | 'low';
-export type FinalState = 'succeeded' | 'failed' | 'canceled';
-export type JobState = 'queued' | 'running' | FinalState;
+export type JobState = 'queued' | 'running' | 'succeeded' | 'failed' | 'canceled';
 
 /**
  * How a payload is encoded. `json`: the task's input. `tensors`: a frame (tensor/frame.ts).

@@ -1,5 +1,5 @@
 // JSON that keeps 64-bit integers exact, spells out non-finite numbers, and bounds nesting.
-import { encodeText } from './bytes.ts';
+import { decodeDocument, encodeText } from './bytes.ts';
 import { messageOf, SluiceError } from './errors.ts';
 import { limits } from './limits.ts';
 
@@ -14,7 +14,6 @@ const QUOTE = 34;
 const BACKSLASH = 92;
 /** 2^53 has 16 digits, and the largest 64-bit integer has 20. */
 const EXACT_DIGITS = { min: 16, max: 20 };
-const strictDecoder = new TextDecoder('utf-8', { fatal: true });
 
 const isDigit = (code: number) => code >= 48 && code <= 57;
 const continuesNumber = (code: number) => code === 46 || code === 69 || code === 101 || code === 43;
@@ -74,7 +73,7 @@ function parseExactly(text: string): Json {
 /** Integers beyond 2^53 come back as `bigint`. Throws `malformed_request`, naming `what`. */
 export function parseJson(source: Uint8Array | string, what = 'The body'): Json {
   try {
-    return parseExactly(typeof source === 'string' ? source : strictDecoder.decode(source));
+    return parseExactly(typeof source === 'string' ? source : decodeDocument(source));
   } catch (error) {
     throw new SluiceError('malformed_request', `${what} is not valid JSON: ${messageOf(error)}.`);
   }

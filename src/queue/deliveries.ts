@@ -1,8 +1,9 @@
 // A webhook sender's side of Redis. The job's record says what is owed; BullMQ says who acts, and when.
-import { type Job as BullJob, createRedisBackend, Worker } from 'bullmq';
+import type { Job as BullJob, Worker } from 'bullmq';
 import type { Job } from '../core/job.ts';
 import { limits } from '../core/limits.ts';
 import type { AttemptResult, History, NextStep } from '../core/webhook-retry.ts';
+import { manualWorker } from './bull-worker.ts';
 import { WEBHOOK_QUEUE } from './keys.ts';
 import type { RedisLink } from './link.ts';
 import beginSource from './lua/begin-attempt.lua';
@@ -108,20 +109,10 @@ export class DeliveryDesk {
   }
 
   get #worker(): Worker {
-    if (!this.#bullWorker) {
-      const options = {
-        ...this.link.bullOptions,
-        skipWaitingForReady: true,
-        lockDuration: limits.leaseMs,
-        stalledInterval: limits.tickMs / 2,
-        maxStalledCount: Number.MAX_SAFE_INTEGER,
-      };
-      // The default backend would open a blocking connection.
-      this.#bullWorker = new Worker(WEBHOOK_QUEUE, null, options, (name, opts) =>
-        createRedisBackend(name, opts),
-      );
-      this.#bullWorker.on('error', () => {});
-    }
+    this.#bullWorker ??= manualWorker(this.link, WEBHOOK_QUEUE, {
+      stalledInterval: limits.tickMs / 2,
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+    });
     return this.#bullWorker;
   }
 }

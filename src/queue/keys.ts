@@ -1,4 +1,4 @@
-/** The keys and channels that TypeScript names. The scripts in lua/lib spell the rest, under the same tag. */
+/** The keys and channels that TypeScript names. The scripts in lua/ spell the rest, under the same tag. */
 export function keysUnder(prefix: string) {
   const base = `{${prefix}}:`;
   return {

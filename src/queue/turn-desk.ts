@@ -1,7 +1,8 @@
-import { createRedisBackend, Worker } from 'bullmq';
+import type { Worker } from 'bullmq';
 import type { Target } from '../core/job.ts';
 import { limits } from '../core/limits.ts';
 import type { Demand } from '../core/placement.ts';
+import { manualWorker } from './bull-worker.ts';
 import type { RedisLink } from './link.ts';
 import surveySource from './lua/survey.lua';
 import { type LuaList, listOf, Script } from './script.ts';
@@ -78,15 +79,7 @@ export class TurnDesk {
   #worker(target: Target): Worker {
     let worker = this.#workers.get(target);
     if (!worker) {
-      const options = {
-        ...this.link.bullOptions,
-        skipWaitingForReady: true,
-        lockDuration: limits.leaseMs,
-        stalledInterval: STALL_CHECK_MS,
-      };
-      // The default backend would open a blocking connection for each target.
-      worker = new Worker(target, null, options, (name, opts) => createRedisBackend(name, opts));
-      worker.on('error', () => {});
+      worker = manualWorker(this.link, target, { stalledInterval: STALL_CHECK_MS });
       this.#workers.set(target, worker);
     }
     return worker;

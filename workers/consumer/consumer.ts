@@ -216,7 +216,7 @@ export class Consumer {
     const { model } = next.load;
     const turn = await this.#desk.take(modelTarget(model.name));
     // Joining shows the other slices that this model has a holder.
-    if (!(await turn?.exchange({ outcomes: [], busyMs: 0, want: 0, busy: true })) || !turn) return;
+    if (!turn || !(await turn.exchange({ outcomes: [], busyMs: 0, want: 0, busy: true }))) return;
     // The models may have been assigned again meanwhile.
     const choicesNow = this.#choices(choices.flatMap(({ demand }) => demand ?? []));
     const load = choicesNow.find((choice) => choice.model === model && choice.state === 'absent');

@@ -44,7 +44,8 @@ export class HostedModel {
   #loadedAt = 0;
   #failure: { reason: string; retryAt: number } | undefined;
   #failures = 0;
-  #rejection: { model: ResolvedModel; reason: string } | undefined;
+  /** Why the desired version was turned down. */
+  #rejection: string | undefined;
   readonly #blamed = new Set<unknown>();
   #culprit: string | undefined;
   #stopping: Promise<unknown> = Promise.resolve();
@@ -86,7 +87,7 @@ export class HostedModel {
     const isComing = (this.isLoading || this.wish) && !this.#proven;
     return {
       state: this.runner ? 'ready' : isComing ? 'loading' : 'idle',
-      error: this.#rejection?.reason,
+      error: this.#rejection,
       ...known,
     };
   }
@@ -235,8 +236,8 @@ export class HostedModel {
     if (model !== this.#wanted) {
       this.wish = 'soon';
     } else if (this.#proven && this.#proven.model !== model) {
-      this.#rejection = { model, reason: `Version ${model.version} was turned down: ${reason}` };
-      this.context.log.error({ model: this.name }, this.#rejection.reason);
+      this.#rejection = `Version ${model.version} was turned down: ${reason}`;
+      this.context.log.error({ model: this.name }, this.#rejection);
       if (!this.runner) this.wish = 'soon';
     } else {
       this.#quarantine(reason);

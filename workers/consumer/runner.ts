@@ -69,8 +69,8 @@ export class Runner {
     const takesTensors = model.task === 'custom' && !model.settings.handler && !engine.takesJson;
     return {
       task: takesTensors ? 'tensor' : model.task,
-      signature: this.engine.signature,
-      example: this.model.settings.example ?? this.task.example,
+      signature: engine.signature,
+      example: model.settings.example ?? this.task.example,
       maxBatch: batching.costs?.maxRows ?? 1,
       unbatchedBecause: batching.costs ? undefined : batching.unbatchedBecause,
       loadMs: Math.round(this.loadMs),

@@ -29,7 +29,7 @@ export function parseDuration(text: string): number | undefined {
   return parts.reduce((sum, [, count, unit = '']) => sum + Number(count) * (msPerUnit[unit] ?? 0), 0);
 }
 
-export function parseSize(text: string): number | undefined {
+function parseSize(text: string): number | undefined {
   const [, count, unit = ''] = /^(\d+(?:\.\d+)?) ?([kmgt]i?b|b)$/.exec(text.trim().toLowerCase()) ?? [];
   return count === undefined ? undefined : Math.round(Number(count) * (bytesPerUnit[unit] ?? 0));
 }
@@ -47,7 +47,7 @@ export function parseRate(text: string): Rate | undefined {
 }
 
 /** A setting written as text with a unit. Zero is refused, since it would stop the service. */
-export function withUnit<T>(parse: (text: string) => T | undefined, expected: string) {
+function withUnit<T>(parse: (text: string) => T | undefined, expected: string) {
   return z.string({ error: `expected ${expected}` }).transform((text, context) => {
     const value = parse(text);
     if (!value) context.addIssue(`expected ${expected}, got ${JSON.stringify(text)}`);

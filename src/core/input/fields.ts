@@ -1,3 +1,4 @@
+import { decodeDocument } from '../bytes.ts';
 import { invalidInput, SluiceError } from '../errors.ts';
 import type { PayloadFormat } from '../job.ts';
 import { isJsonObject, type Json, type JsonObject, parseJson } from '../json.ts';
@@ -20,14 +21,12 @@ export function readFields(input: Json, known: readonly string[]): JsonObject {
   });
 }
 
-const strictDecoder = new TextDecoder('utf-8', { fatal: true });
-
 /** A payload as the JSON input of a text task; a raw body is the text itself. */
 export function textInputOf({ format, payload }: { format: PayloadFormat; payload: Uint8Array }): Json {
   if (format === 'json') return parseJson(payload);
   if (format !== 'raw') throw invalidInput('input', 'JSON or text', format);
   try {
-    return { text: strictDecoder.decode(payload) };
+    return { text: decodeDocument(payload) };
   } catch {
     throw invalidInput('input', 'JSON or UTF-8 text', 'other bytes');
   }

@@ -45,7 +45,7 @@ export function checkTensors(feeds: Tensors, signature: Signature): void {
 }
 
 /** Reads `{"name": nested lists, …}`. */
-export function readTensorInput(input: Json, signature: Signature): TensorInput {
+function readTensorInput(input: Json, signature: Signature): TensorInput {
   let single = false;
   const entries = namedInputs(readFields(input, namesOf(signature)), signature).map(([spec, value]) => {
     const tensor = tensorFromJson(value, spec.type, `input.${spec.name}`);

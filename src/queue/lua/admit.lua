@@ -2,7 +2,7 @@
 -- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency? }] }, then each job's payload.
 -- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
 -- or else { replayed: a view }, { reused } or { refused: the bound, … }.
--- A refused job changes nothing; an accepted one is in its lane with its bytes counted.
+-- A refused job leaves nothing behind; an accepted one is in its lane with its bytes counted.
 
 local function full(bound, limit, job, bytes)
   local nextDue = redis.call('ZRANGE', dueKey, 0, 0, 'WITHSCORES')[2]
