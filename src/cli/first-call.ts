@@ -15,9 +15,14 @@ function bodyArgument(example: Json, dataDir: string): string {
   const text = stringifyJson(example);
   if (text.length <= INLINE_LENGTH_MAX) return shellQuote(text);
   const file = join(dataDir, 'example.json');
-  mkdirSync(dirname(file), { recursive: true });
-  writeFileSync(file, text);
-  return shellQuote(`@${file}`);
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+    return shellQuote(`@${file}`);
+  } catch {
+    // A long line is better than none, on a read-only disk.
+    return shellQuote(text);
+  }
 }
 
 /** It is for the first model listed that has not failed. */

@@ -70,10 +70,15 @@ test.each([
   [pair, 'in.csv', '0,1\n5,6\n', '--header or --no-header'],
   [pair, 'in.csv', 'a,b,c\n1,2,3\n', '3 columns cannot fill (a, b, c)'],
   [text, 'in.csv', 'review,stars\nGood,5\n', 'Line 1 names: review, stars'],
+  [text, 'in.csv', 'id,type,body\n1,text,hello\n2,note,bye\n', 'Line 1 names: id, type, body'],
   [text, 'in.csv', 'text,text\na,b\n', 'both called'],
   [text, 'in.xlsx', 'PK\x03\x04…', 'Save it as CSV'],
 ])('an unclear file is refused with the cause (%#)', async (model, name, contents, cause) => {
   await expect(read(model, name, contents)).rejects.toThrow(cause);
+});
+
+test('a row that reads like its one-column header is kept', async () => {
+  expect(await read(text, 'in.csv', 'text\ntext\nmore\n')).toEqual([{ text: 'text' }, { text: 'more' }]);
 });
 
 test('columns are shaped by the signature, and integers stay exact', async () => {

@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { DeathReport } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
+import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import { explainDeath } from '../shared/death.ts';
 import type { Start, ToChild, ToSupervisor } from '../shared/messages.ts';
@@ -85,7 +86,10 @@ export class SupervisedChild {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
       const startedAt = performance.now();
-      await this.#runOnce();
+      // `spawn` throws when the host cannot fork, and that may pass.
+      await this.#runOnce().catch((error) => {
+        process.stderr.write(`Cannot start the ${this.options.program} process: ${messageOf(error)}\n`);
+      });
       this.#failures = failuresAfter(this.#failures, performance.now() - startedAt);
       await delay(restartDelayMs(this.#failures), undefined, { signal }).catch(() => {});
     }

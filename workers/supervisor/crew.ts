@@ -96,11 +96,14 @@ export class Crew {
   relayTo(upstreams: Config['upstreams']): void {
     if (isDeepStrictEqual(upstreams, this.#relay?.upstreams ?? {})) return;
     const old = this.#relay?.child;
+    const timeouts = Object.values(this.#relay?.upstreams ?? {}).map(({ timeout }) => timeout);
     const any = Object.keys(upstreams).length > 0;
     this.#relay = any ? { child: this.#start<RelayStart>('relay', { upstreams }), upstreams } : undefined;
     if (!old) return;
     this.#retiring.add(old);
-    void old.stop(this.options.config.server.shutdown_grace).then(() => this.#retiring.delete(old));
+    // A reload must not cut a call short.
+    const graceMs = Math.max(...timeouts) + this.options.config.server.shutdown_grace;
+    void old.stop(graceMs).then(() => this.#retiring.delete(old));
   }
 
   /** Only consumers speak while Redis is away. */

@@ -73,7 +73,8 @@ const tableRows: Reader = async function* (lines, reading) {
     reading.note(`The table starts on line ${top.line}; skipped ${counted(above, 'line')} above it.`);
   const columns = new Columns(layout, reading);
   const width = top.cells.findLastIndex((cell) => !hasHeader || /\S/.test(cell)) + 1;
-  const header = hasHeader && !top.cells.some((cell) => /^\d+$/.test(cell)) ? top.cells.join() : undefined;
+  const header =
+    hasHeader && width > 1 && !top.cells.some((cell) => /^\d+$/.test(cell)) ? top.cells.join() : undefined;
 
   async function* body() {
     for await (const line of whole) if (line.number >= top.line) yield line;

@@ -40,7 +40,12 @@ function namedHeader(tables: Table[], wanted: string[]) {
     const top = table.records.find(({ cells }) =>
       wanted.every((name) => cells.map(fold).includes(fold(name))),
     );
-    return top ? { table, top } : [];
+    if (!top) return [];
+    // Under a record that is just as full, it is a row whose cell happens to read like the name.
+    const width = filled(top).length;
+    const isRow =
+      width > 1 && table.records.some((each) => each.line < top.line && filled(each).length >= width);
+    return isRow ? [] : { table, top };
   });
   return wanted.length > 0 ? found.sort((a, b) => a.top.line - b.top.line)[0] : undefined;
 }

@@ -91,6 +91,7 @@ export async function inputOfForm(
       field.filename === undefined ? strictText(field.content, path) : valueOfFile(field, model, path);
     values.set(field.name, [...(values.get(field.name) ?? []), value]);
   }
-  const members = [...values].map(([name, list]) => [name, list.length === 1 ? list[0] : list]);
+  const isList = (name: string) => model.task === 'rerank' && name === 'documents';
+  const members = [...values].map(([name, list]) => [name, list.length > 1 || isList(name) ? list : list[0]]);
   return { format: 'json', payload: encodeJson(Object.fromEntries(members)) };
 }

@@ -44,12 +44,12 @@ const reservedPositions = new Map([
   ...['camembert', 'mpnet', 'roberta', 'xlm-roberta'].map((type) => [type, 2] as const),
 ]);
 
-type Column = (encoding: Encoding, index: number) => number | undefined;
+type Column = (encoding: Encoding, index: number, firstPosition: number) => number | undefined;
 const columns = new Map<string, Column>([
   ['input_ids', ({ ids }, index) => ids[index]],
   ['attention_mask', () => 1],
   ['token_type_ids', ({ types }, index) => types[index]],
-  ['position_ids', (_, index) => index],
+  ['position_ids', (_, index, firstPosition) => firstPosition + index],
 ]);
 
 function readInputs({ engine }: TaskContext) {
@@ -119,7 +119,8 @@ export async function loadEncoder(context: TaskContext, texts: 1 | 2): Promise<E
     const step = type === 'int64' ? 2 : 1;
     const words = new Int32Array(length * step);
     for (let index = 0; index < length; index++) {
-      words[index * step] = (index < encoding.ids.length ? column(encoding, index) : padding[name]) ?? 0;
+      words[index * step] =
+        (index < encoding.ids.length ? column(encoding, index, reserved ?? 0) : padding[name]) ?? 0;
     }
     return { ...tensorOf('int32', [1, length], words), type };
   }
