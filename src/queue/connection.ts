@@ -5,6 +5,8 @@ import type { Log } from '../core/log.ts';
 import { openClient, type RedisAddress, type RedisClient } from './client.ts';
 
 const WATCH_MS = 100;
+/** In one watch: more than stray small replies add up to. */
+const ARRIVING_BYTES = 16_384;
 /** A large write earns extra time, at a rate that any network in use beats. */
 const BYTES_PER_MS = 10_000;
 
@@ -28,6 +30,7 @@ export class Connection {
   readonly #calls = new Set<Call>();
   #watch: ReturnType<typeof setInterval> | undefined;
   #silentMs = 0;
+  #bytesRead = 0;
   #problem: string | undefined;
 
   constructor(address: RedisAddress, log: Log, overrides?: RedisOptions) {
@@ -82,7 +85,11 @@ export class Connection {
 
   #checkSilence(): void {
     const [oldest] = this.#calls;
-    this.#silentMs = oldest ? this.#silentMs + WATCH_MS : 0;
+    // A large reply that is still arriving is not silence. A Cluster client has no one stream to ask.
+    const bytesRead = ('stream' in this.client && this.client.stream?.bytesRead) || 0;
+    const isArriving = oldest?.started && bytesRead - this.#bytesRead > ARRIVING_BYTES;
+    this.#bytesRead = bytesRead;
+    this.#silentMs = oldest && !isArriving ? this.#silentMs + WATCH_MS : 0;
     if (!oldest) {
       clearInterval(this.#watch);
       this.#watch = undefined;

@@ -54,6 +54,17 @@ describe('order', () => {
     expect(labelsOf(await worker.claim(50)).filter((label) => label.startsWith('low'))).toHaveLength(5);
   });
 
+  it('keeps a share for background jobs behind jobs of many rows', async () => {
+    const queue = openQueue(redis);
+    await submitAll(queue, 'low', 50);
+    await submitAll(queue, 'high', 50, { priority: 'high', rows: 64 });
+    const worker = await queue.takeTurn();
+    const labels = [];
+    for (const _ of range(10)) labels.push(...labelsOf(await worker.claim(32)));
+    expect(labels.filter((label) => label.startsWith('high'))).toHaveLength(10);
+    expect(labels).toContain('low0');
+  });
+
   it('serves the newest synchronous caller while callers hang up, and keeps pollable jobs in order', async () => {
     const queue = openQueue(redis);
     const waits = range(4).map(patience);

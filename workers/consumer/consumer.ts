@@ -67,7 +67,7 @@ export class Consumer {
     const isFull = models.filter(({ settings }) => settings.resident).length >= this.#room.maxModels;
     for (const model of models) {
       if (model.settings.resident || !isFull) this.#hosted(model.name).assign(model);
-      else this.#hosted(model.name).markBroken('Resident models fill every slice. Raise slices.max_models.');
+      else this.#hosted(model.name).turnAway('Resident models fill every slice. Raise slices.max_models.');
     }
     for (const [name, reason] of Object.entries(broken)) this.#hosted(name).markBroken(reason);
     // Loading needs no Redis, so it need not wait for a survey.

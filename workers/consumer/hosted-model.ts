@@ -127,7 +127,11 @@ export class HostedModel {
 
   /** Its files could not be had. A version that has already loaded goes on serving. */
   markBroken(reason: string): void {
-    if (this.#proven) return;
+    if (!this.#proven) this.turnAway(reason);
+  }
+
+  /** It will not be loaded until it is assigned again. */
+  turnAway(reason: string): void {
     this.#desired = this.wish = undefined;
     this.#failure = { reason, retryAt: Infinity };
   }

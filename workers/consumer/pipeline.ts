@@ -130,7 +130,10 @@ export class Pipeline {
   }
 
   #fail(work: Work, error: unknown): void {
-    if (error instanceof SluiceError) {
+    if (this.runner.isStopped) {
+      // Its hooks were ended under it, which is no fault of the job's.
+      this.#requeue([work]);
+    } else if (error instanceof SluiceError) {
       this.#conclude(work, work.failure(error));
     } else if (this.#holds(work)) {
       const { id, spec } = work.job;
@@ -231,7 +234,7 @@ export class Pipeline {
 
   #distribute(batch: Piece[], outputs: Tensors): void {
     const parts =
-      batch.length === 1
+      batch.length === 1 && !batch[0]?.isPart
         ? [outputs]
         : splitRows(
             outputs,
@@ -241,7 +244,8 @@ export class Pipeline {
       const unbatchedBecause = 'a batch came back without one row of output for each row of input';
       this.log.warn({ model: this.runner.model.name }, `Running unbatched from now on: ${unbatchedBecause}`);
       this.runner.batching = { unbatchedBecause };
-      this.#putBack(batch.map((piece) => [piece]));
+      // They come back to be prepared again, whole.
+      this.#requeue(batch.map(({ work }) => work));
       this.#dispatch();
       return;
     }

@@ -21,6 +21,7 @@ const MEMORY_CHECK_MS = 50;
 
 /** One version of a model, loaded and tried. */
 export class Runner {
+  isStopped = false;
   readonly #baselineBytes: number;
   #checkedAt = 0;
   #bloated = false;
@@ -92,6 +93,7 @@ export class Runner {
   }
 
   async stop(): Promise<void> {
+    this.isStopped = true;
     await Promise.all([this.engine.stop(), this.task.close?.()]);
   }
 }

@@ -12,6 +12,8 @@ import type { Runner } from './runner.ts';
 export interface Piece extends Waiting {
   work: Work;
   feeds: Tensors;
+  /** Cut from larger feeds, so its outputs must have a row for each of its own. */
+  isPart: boolean;
   outputs?: Tensors;
 }
 
@@ -99,13 +101,14 @@ export class Work {
     const { task, batching } = this.runner;
     const { rows, length, group } = layoutOf(feeds, task.padding);
     const isSuspect = this.crashes > 0 || this.job.attempts >= limits.attemptsAlone;
-    const pieceOf = (feeds: Tensors, rows: number, joins: boolean): Piece => ({
+    const pieceOf = (part: Tensors, partRows: number, joins: boolean): Piece => ({
       work: this,
       priority: this.job.priority,
       order: 0,
       group: joins && !isSuspect ? group : newGroup(),
-      feeds,
-      rows,
+      feeds: part,
+      isPart: joins && partRows !== rows,
+      rows: partRows,
       length,
     });
     if (!batching.costs || rows === null) return [pieceOf(feeds, rows ?? 1, false)];

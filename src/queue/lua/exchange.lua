@@ -125,7 +125,10 @@ local left = backlog.ready
 local total = left > 0 and math.min(request.want, fairShare(backlog)) or 0
 if total > 0 then
   allot(backlog, total)
-  for _, priority in ipairs({ 'high', 'low' }) do
+  -- Jobs of many rows could fill every claim before it reached a background job's pick.
+  local isContested = backlog.high > 0 and backlog.high < backlog.ready
+  local isLowFirst = isContested and redis.call('HINCRBY', paceKey(target), 'contests', 1) % LOW_SHARE == 0
+  for _, priority in ipairs(isLowFirst and { 'low', 'high' } or { 'high', 'low' }) do
     for _, lane in ipairs(backlog.lanes) do
       if lane.picks and lane.priority == priority then left = left - claimFrom(lane) end
     end

@@ -56,7 +56,7 @@ end
 -- { ids }.
 function actions.release()
   for _, id in ipairs(request.ids) do
-    if loadFile(id) then redis.call('ZADD', collectedKey, now, id) end
+    if loadFile(id) then setCollected(id, owner, true) end
   end
   return {}
 end

@@ -3,11 +3,11 @@
 local OVERHEAD_BYTES = 1024
 local bytesKey = prefix .. 'bytes'
 local dueKey = prefix .. 'due'
-local collectedKey = prefix .. 'collected'
 
 local function jobKey(id) return prefix .. 'job:' .. id end
 local function inputKey(id) return prefix .. 'input:' .. id end
 local function outputKey(id) return prefix .. 'output:' .. id end
+local function collectedKey(owner) return prefix .. 'collected:' .. owner end
 local function listKey(owner) return prefix .. 'list:' .. owner end
 
 local function loadJob(id)
@@ -69,6 +69,13 @@ atEnd[#atEnd + 1] = function()
   end
 end
 
+-- Results that may go early are listed for everyone ("*") and for their owner, like their bytes.
+local function setCollected(id, owner, isCollected)
+  for _, key in ipairs({ collectedKey('*'), collectedKey(owner) }) do
+    if isCollected then redis.call('ZADD', key, 'NX', now, id) else redis.call('ZREM', key, id) end
+  end
+end
+
 -- Removes every trace of a job that is in no lane and no turn.
 local function forget(job)
   put(jobKey(job.id), false)
@@ -77,7 +84,7 @@ local function forget(job)
   setDue(job.id, false)
   if job.pollable then
     redis.call('ZREM', listKey(job.owner), job.id)
-    redis.call('ZREM', collectedKey, job.id)
+    setCollected(job.id, job.owner, false)
   end
   if job.idempotencyKey then redis.call('DEL', job.idempotencyKey) end
   charge(job, 0)

@@ -2,7 +2,7 @@
 
 -- What Redis's allocator may add to a value, and the share of maxmemory left for its own buffers.
 local ALLOCATOR_FACTOR, MAXMEMORY_SHARE = 1.4, 0.8
-local EVICTIONS_MAX = 1000
+local EVICTIONS_MIN = 1000
 
 local storedBytes = {}
 local function bytesOf(field)
@@ -30,19 +30,13 @@ end
 local function makeRoom(field, bytes, bound)
   if bytesOf(field) + bytes <= bound then return true end
   if bytes > bound then return false end
-  local passed = 0
-  for _ = 1, EVICTIONS_MAX do
-    local id = redis.call('ZRANGE', collectedKey, passed, passed)[1]
+  -- Every record frees at least its overhead, so the work is in proportion to the job.
+  for _ = 1, EVICTIONS_MIN + bytes / OVERHEAD_BYTES do
+    local id = redis.call('ZPOPMIN', collectedKey(field))[1]
     if not id then return false end
     local job = loadJob(id)
-    if not job or awaitsDelivery(job) then
-      redis.call('ZREM', collectedKey, id)
-    elseif field == '*' or job.owner == field then
-      forget(job)
-      if bytesOf(field) + bytes <= bound then return true end
-    else
-      passed = passed + 1
-    end
+    if job and not awaitsDelivery(job) then forget(job) end
+    if bytesOf(field) + bytes <= bound then return true end
   end
   return false
 end

@@ -51,5 +51,5 @@ end
 -- The caller has the result: it may now go early, if memory runs short.
 local function markCollected(job)
   if not job.pollable then return forget(job) end
-  if not job.idempotencyKey and not awaitsDelivery(job) then redis.call('ZADD', collectedKey, 'NX', now, job.id) end
+  if not job.idempotencyKey and not awaitsDelivery(job) then setCollected(job.id, job.owner, true) end
 end
