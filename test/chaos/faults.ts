@@ -58,7 +58,11 @@ const FORGET_A_CLAIM = `
   for _, key in ipairs(redis.call('KEYS', '{sluice}:claimed:*')) do
     for _, id in ipairs(redis.call('SMEMBERS', key)) do
       local job = cmsgpack.unpack(redis.call('GET', '{sluice}:job:' .. id))
-      if job.pollable and not job.deadline and not job.webhook then return redis.call('SREM', key, id) end
+      if job.pollable and not job.deadline and not job.webhook then
+        job.turn = 'nobody/0'
+        redis.call('SET', '{sluice}:job:' .. id, cmsgpack.pack(job))
+        return redis.call('SREM', key, id)
+      end
     end
   end`;
 
