@@ -14,6 +14,8 @@ export interface DrainListener extends Omit<PipelineListener, 'onOutcome'> {
 
 /** A slice that has just started work gives idle ones this long to take the jobs behind. */
 const COURTESY_MS = 15;
+/** While a batch runs, arrivals gather for this share of its time, to be claimed together and not one by one. */
+const GATHER = { share: 0.2, msMin: 1, msMax: 20 };
 
 export class Drain {
   readonly startedAt = performance.now();
@@ -24,7 +26,8 @@ export class Drain {
   readonly #outcomes: Outcome[] = [];
   /** When to claim next. Infinite while the queue has promised to wake us. */
   #claimAt = 0;
-  #courtesyUntil = 0;
+  #holdClaimsUntil = 0;
+  #gatherMs = 0;
   #busySince: number | undefined;
   #closing = false;
 
@@ -44,7 +47,8 @@ export class Drain {
         },
         onSuccess: (work) => listener.onSuccess(work),
         onBatch: (batch) => {
-          this.#courtesyUntil = 0;
+          this.#holdClaimsUntil = 0;
+          this.#gatherMs = Math.min(GATHER.msMax, batch.ms * GATHER.share);
           listener.onBatch(batch);
           ring();
         },
@@ -58,6 +62,8 @@ export class Drain {
     turn.listener = {
       onWake: () => {
         this.#claimAt = 0;
+        if (!this.#pipeline.isEmpty && this.#gatherMs >= GATHER.msMin)
+          this.#holdClaimsUntil = performance.now() + this.#gatherMs;
         ring();
       },
       onDrop: (id) => {
@@ -87,7 +93,7 @@ export class Drain {
     let idleSince = performance.now();
     while (!(this.#closing && this.#pipeline.isEmpty)) {
       const now = performance.now();
-      const want = this.#closing || now < this.#courtesyUntil ? 0 : this.#pipeline.room;
+      const want = this.#closing || now < this.#holdClaimsUntil ? 0 : this.#pipeline.room;
       if (this.#outcomes.length > 0 || (want > 0 && now >= this.#claimAt)) {
         await this.#exchange(want);
         idleSince = performance.now();
@@ -95,7 +101,10 @@ export class Drain {
       }
       const lingersUntil = this.#pipeline.isEmpty ? idleSince + limits.lingerMs : now + limits.tickMs;
       if (now >= lingersUntil) break;
-      const wakeAt = Math.min(lingersUntil, ...[this.#claimAt, this.#courtesyUntil].filter((at) => at > now));
+      const wakeAt = Math.min(
+        lingersUntil,
+        ...[this.#claimAt, this.#holdClaimsUntil].filter((at) => at > now),
+      );
       await this.#bell.sleep(Math.ceil(wakeAt - now));
       // The rest of a batch's outcomes are a few promise steps behind the first.
       if (this.#outcomes.length > 0) await new Promise((resolve) => process.nextTick(resolve));
@@ -117,7 +126,7 @@ export class Drain {
     this.#claimAt = Math.min(this.#claimAt, claim.parked ? now + (claim.nextStartMs ?? Infinity) : 0);
     if (claim.jobs.length > 0 && this.#pipeline.isEmpty) {
       this.#busySince = sentAt;
-      this.#courtesyUntil = now + COURTESY_MS;
+      this.#holdClaimsUntil = now + COURTESY_MS;
     }
     for (const job of claim.jobs) {
       const outcome: Outcome | undefined = this.#closing
