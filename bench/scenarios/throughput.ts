@@ -23,7 +23,8 @@ export default async function run() {
   const tokens = (await sluice.create('embed', { text: textOf(1) }, { prefer: 'wait' })).body.metrics
     .input_token_count;
   const load = (ms) => closedLoop({ port: sluice.port, request: (n) => requests[n % 256], callers: 64, ms });
-  await load(5000);
+  // V8 goes on compiling for the first ten thousand requests or so, on the same cores.
+  await load(30_000);
 
   const rounds = [];
   for (const _ of range(3))

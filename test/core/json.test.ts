@@ -66,6 +66,19 @@ describe('tensors', () => {
     );
   });
 
+  it('writes every small float32 fraction so that it reads back', () => {
+    const fractions = fc.float32Array({ min: -1, max: 1, noNaN: true, minLength: 50 });
+    const spread = fractions.map((values) =>
+      values.map((value, at) => Math.sin(value * 1e6 + at) / 10 ** (at % 7)),
+    );
+    fc.assert(
+      fc.property(fc.oneof(fractions, spread), (values) => {
+        const { text } = tensorToJson(tensorOf('float32', [values.length], values));
+        expect(Float32Array.from(JSON.parse(text))).toEqual(values);
+      }),
+    );
+  });
+
   it('rounds to the nearest half-precision value, ties to even', () => {
     for (let bits = 0; bits < 0x7bff; bits++) {
       const [low, high] = [fromHalf(bits), fromHalf(bits + 1)];

@@ -35,6 +35,8 @@ interface Life {
 /** Counted in ticks, not by the clock, so that a suspended machine does not wake and kill every child. */
 const SILENT_TICKS_MAX = 30;
 const CRASH_LOOP_FAILURES = 4;
+/** Left alone, V8 grows each child's young heap to 48 MB. */
+const YOUNG_HEAP = '--max-semi-space-size=4';
 const DEVICE_RELEASE_MS_MAX = 3000;
 
 export class SupervisedChild {
@@ -97,7 +99,12 @@ export class SupervisedChild {
 
   #spawn(): ChildProcess {
     const { program, slice, environment } = this.options;
-    const command = [...(slice?.pinned ? pinnedTo(slice.cores) : []), process.execPath, programPath(program)];
+    const command = [
+      ...(slice?.pinned ? pinnedTo(slice.cores) : []),
+      process.execPath,
+      YOUNG_HEAP,
+      programPath(program),
+    ];
     return spawnBound(command, 'KILL', {
       env: { ...environment, ORT_DISABLE_TELEMETRY: '1' },
       output: ['pipe', 'pipe', 'ipc'],

@@ -33,3 +33,24 @@ export function shortenFloat32(value: number): number {
   }
   return value;
 }
+
+const openings = Array.from({ length: 16 }, (_, zeros) => `0.${'0'.repeat(zeros)}`);
+
+/**
+ * The text of `shortenFloat32(value)` for the small fractions that fill embeddings and scores, and
+ * undefined for the rest. Printing an integer is several times quicker than printing a double.
+ */
+export function fractionText(value: number): string | undefined {
+  const size = Math.abs(value);
+  if (!(size >= 1e-5 && size < 1)) return undefined;
+  let places = size >= 0.1 ? 7 : size >= 0.01 ? 8 : size >= 1e-3 ? 9 : size >= 1e-4 ? 10 : 11;
+  for (const last = places + 2; places <= last; places++) {
+    const scale = powersOfTen[places] ?? 1;
+    let digits = Math.round(size * scale);
+    if (Math.fround(digits / scale) !== size) continue;
+    for (; digits % 10 === 0; places--) digits /= 10;
+    const text = String(digits | 0);
+    return (value < 0 ? '-' : '') + openings[places - text.length] + text;
+  }
+  return undefined;
+}

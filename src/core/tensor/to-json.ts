@@ -1,5 +1,5 @@
 import { RawJson, stringifyNumber } from '../json.ts';
-import { fromHalf, shortenFloat32 } from './floats.ts';
+import { fractionText, fromHalf, shortenFloat32 } from './floats.ts';
 import { elementCount, stringsOf, type Tensor, valuesOf } from './tensor.ts';
 
 function elementTexts(tensor: Tensor): string[] {
@@ -10,7 +10,7 @@ function elementTexts(tensor: Tensor): string[] {
   for (let index = 0; index < values.length; index++) {
     const value = values[index];
     if (typeof value !== 'number') texts[index] = String(value);
-    else if (type === 'float32') texts[index] = stringifyNumber(shortenFloat32(value));
+    else if (type === 'float32') texts[index] = fractionText(value) ?? stringifyNumber(shortenFloat32(value));
     else if (type === 'bool') texts[index] = value ? 'true' : 'false';
     else texts[index] = stringifyNumber(type === 'float16' ? fromHalf(value) : value);
   }
