@@ -165,6 +165,8 @@ export class Consumer {
   #makeRoom(evict: Choice[]): Promise<unknown> {
     const gone = evict.map(({ model }) => model.unload());
     this.reporter.report();
+    // V8 would keep the tokenizers and buffers of evicted models for hundreds of swaps.
+    if (evict.length > 0) Promise.all(gone).then(() => globalThis.gc?.());
     return Promise.all([...gone, this.#retirements]);
   }
 

@@ -35,8 +35,8 @@ interface Life {
 /** Counted in ticks, not by the clock, so that a suspended machine does not wake and kill every child. */
 const SILENT_TICKS_MAX = 30;
 const CRASH_LOOP_FAILURES = 4;
-/** Left alone, V8 grows each child's young heap to 48 MB. */
-const YOUNG_HEAP = '--max-semi-space-size=4';
+/** Left alone, V8 grows each child's young heap to 48 MB. A consumer collects after each eviction. */
+const NODE_FLAGS = ['--max-semi-space-size=4', '--expose-gc'];
 const DEVICE_RELEASE_MS_MAX = 3000;
 
 export class SupervisedChild {
@@ -102,7 +102,7 @@ export class SupervisedChild {
     const command = [
       ...(slice?.pinned ? pinnedTo(slice.cores) : []),
       process.execPath,
-      YOUNG_HEAP,
+      ...NODE_FLAGS,
       programPath(program),
     ];
     return spawnBound(command, 'KILL', {
