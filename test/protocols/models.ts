@@ -1,7 +1,7 @@
 // A small model of each task, for the protocols to call.
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { writeOnnx } from '../../scripts/onnx-writer.ts';
+import { findModelFile } from '../../workers/shared/model-files.ts';
 import { MINILM, resolved } from '../support/hub.ts';
 
 const [GOOD, BAD, VOCABULARY] = [2204, 2919, 30522];
@@ -22,8 +22,8 @@ async function mood() {
       ],
     }),
     'mood/config.json': JSON.stringify({ id2label: { 0: 'no', 1: 'yes' } }),
-    'mood/tokenizer.json': readFileSync(join(folders.at(-1), 'tokenizer.json')),
-    'mood/tokenizer_config.json': readFileSync(join(folders.at(-1), 'tokenizer_config.json')),
+    'mood/tokenizer.json': readFileSync(findModelFile(folders, 'tokenizer.json')),
+    'mood/tokenizer_config.json': readFileSync(findModelFile(folders, 'tokenizer_config.json')),
   };
 }
 
