@@ -37,13 +37,19 @@ export function suggestFirstCall(url: string, { keys, redis }: Config, print: (t
     done = true;
 
     const hasKeys = Object.keys(keys).length > 0;
-    const words = [
-      `curl ${url}/predictions/${model.name}`,
-      hasKeys && '-H "Authorization: Bearer $SLUICE_KEY"',
-      "-H 'Content-Type: application/json'",
-      `-d ${bodyArgument(model.facts.example, redis.data_dir)}`,
-    ];
-    const invitation = hasKeys ? "Try it, with a key's secret in SLUICE_KEY:" : 'Try it:';
-    print(`\n${invitation}\n\n  ${words.filter(Boolean).join(' ')}\n`);
+    const { example } = model.facts;
+    const [invitation, ...call] =
+      example === null
+        ? [`${model.name} has no example input. See what it takes`, `${url}/v1/models`]
+        : [
+            'Try it',
+            `${url}/predictions/${model.name}`,
+            "-H 'Content-Type: application/json'",
+            `-d ${bodyArgument(example, redis.data_dir)}`,
+          ];
+    if (hasKeys) call.splice(1, 0, '-H "Authorization: Bearer $SLUICE_KEY"');
+    print(
+      `\n${invitation}${hasKeys ? ", with a key's secret in SLUICE_KEY" : ''}:\n\n  curl ${call.join(' ')}\n`,
+    );
   };
 }

@@ -3,13 +3,22 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { parseRanges, readMachine } from '../../workers/supervisor/machine.ts';
 import { clientOf } from '../support/client.ts';
-import { plus, slow } from '../support/graphs.ts';
+import { identity, plus, slow } from '../support/graphs.ts';
 import { cpuMsOf, descendantsOf, folderWith, isAlive, signal, until } from '../support/processes.ts';
 import { runSluice, startSluice } from '../support/sluice.ts';
 import { printedCurl } from './support.ts';
 
 const one = { slices: { count: 1 } };
 const statusOf = async (sluice) => (await sluice.get('/v1/status')).body;
+
+test('a model too large for an example gets a curl line that shows what it takes', async () => {
+  const cwd = folderWith({ 'image.onnx': identity('float32', ['batch', 3, 224, 224]) });
+  const sluice = await runSluice(['serve', 'image.onnx', '--port', '0'], {
+    cwd,
+    env: { SLUICE_SLICES_COUNT: '1' },
+  });
+  expect(JSON.stringify(await printedCurl(sluice))).toContain('3,224,224');
+});
 
 test('a bare model is served under its own name, with a curl line that works, until a clean stop', async () => {
   const cwd = folderWith({ 'Plus One.onnx': plus(1), 'sluice.toml': 'not read when a model is named' });
