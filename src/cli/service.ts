@@ -1,5 +1,6 @@
 // What the long-running commands share: their log, their signals and their bounded stop.
 import { isatty } from 'node:tty';
+import { spaceOutCollections } from '../../workers/shared/heap.ts';
 import { createLog, type LogSettings } from '../../workers/shared/log.ts';
 import type { Config, Environment, Role } from '../core/config/config.ts';
 import { misspeltVariables } from '../core/config/layers.ts';
@@ -62,4 +63,5 @@ export async function runService(
   // A reader that goes away, such as `head`, must not take the service with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   running = await start(log, settings);
+  spaceOutCollections();
 }

@@ -5,6 +5,7 @@ import { BatchCosts } from '../../src/core/batching/costs.ts';
 import { planBatch } from '../../src/core/batching/plan.ts';
 import { evictionsFor, nextToLoad, nextToServe } from '../../src/core/placement.ts';
 import { parsePrefer } from '../../src/gateway/headers.ts';
+import { needsLooseLimit } from '../../workers/shared/heap.ts';
 
 fc.configureGlobal({ seed: 21, numRuns: 500 });
 
@@ -194,4 +195,21 @@ it.each([
   ['wait=soon', { respondAsync: false }],
 ])('reads Prefer: %s', (header, preferences) => {
   expect(parsePrefer(header)).toEqual(preferences);
+});
+
+describe('needsLooseLimit', () => {
+  const MB = 2 ** 20;
+
+  it('loosens when full collections crowd together, and holds until they are far apart', () => {
+    let isLoose = false;
+    const states = [10_000, 100, 10_000, 90_000, 10_000].map((gapMs) => {
+      isLoose = needsLooseLimit(isLoose, gapMs, 20 * MB);
+      return isLoose;
+    });
+    expect(states).toEqual([false, true, true, false, false]);
+  });
+
+  it('never lets a large heap grow faster', () => {
+    expect([true, false].map((isLoose) => needsLooseLimit(isLoose, 100, 500 * MB))).toEqual([false, false]);
+  });
 });

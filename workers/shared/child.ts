@@ -1,5 +1,6 @@
 // The life of a supervised child: told to start, told to stop, and never left an orphan.
 import type { Log } from '../../src/core/log.ts';
+import { spaceOutCollections } from './heap.ts';
 import { createLog } from './log.ts';
 import type { AssignModels, Start, ToChild, ToSupervisor } from './messages.ts';
 import { ignoreGroupSignals } from './signals.ts';
@@ -18,6 +19,7 @@ export function runAsChild<S extends Start>(name: string, start: (settings: S, l
   let service: Promise<Service> | undefined;
 
   ignoreGroupSignals();
+  spaceOutCollections();
   process.on('disconnect', () => process.exit(1));
   process.on('message', async (message: ToChild) => {
     if (message.type === 'start') {

@@ -35,8 +35,14 @@ interface Life {
 /** Counted in ticks, not by the clock, so that a suspended machine does not wake and kill every child. */
 const SILENT_TICKS_MAX = 30;
 const CRASH_LOOP_FAILURES = 4;
-/** Left alone, V8 grows each child's young heap to 48 MB. A consumer collects after each eviction. */
-const NODE_FLAGS = ['--max-semi-space-size=4', '--expose-gc'];
+const NODE_FLAGS = [
+  // Left alone, V8 grows each child's young heap to 48 MB.
+  '--max-semi-space-size=4',
+  // Its helper threads would only take turns on the slice's cores.
+  '--v8-pool-size=1',
+  // A consumer collects after each eviction.
+  '--expose-gc',
+];
 const DEVICE_RELEASE_MS_MAX = 3000;
 
 export class SupervisedChild {
