@@ -97,10 +97,16 @@ export function stringifyJson(value: unknown): string {
   if (value instanceof RawJson) return value.text;
   if (value instanceof Date) return JSON.stringify(value);
   if (Array.isArray(value) || ArrayBuffer.isView(value)) {
-    return `[${Array.from(value as ArrayLike<unknown>, stringifyJson).join(',')}]`;
+    const items: string[] = [];
+    for (const item of value as Iterable<unknown>) items.push(stringifyJson(item));
+    return `[${items.join(',')}]`;
   }
-  const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${stringifyJson(member)}`).join(',')}}`;
+  let members = '';
+  for (const key of Object.keys(value)) {
+    const member: unknown = Reflect.get(value, key);
+    if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${stringifyJson(member)}`;
+  }
+  return `{${members}}`;
 }
 
 export const encodeJson = (value: unknown): Uint8Array => encodeText(stringifyJson(value));

@@ -79,6 +79,15 @@ describe('tensors', () => {
     );
   });
 
+  it('writes long float32 rows whole', () => {
+    const values = Float32Array.from({ length: 20_000 }, (_, at) => Math.sin(at) * 10 ** ((at % 60) - 30));
+    const rows = JSON.parse(tensorToJson(tensorOf('float32', [2, 10_000], values)).text);
+    expect(rows.map((row) => Float32Array.from(row))).toEqual([
+      values.slice(0, 10_000),
+      values.slice(10_000),
+    ]);
+  });
+
   it('rounds to the nearest half-precision value, ties to even', () => {
     for (let bits = 0; bits < 0x7bff; bits++) {
       const [low, high] = [fromHalf(bits), fromHalf(bits + 1)];

@@ -34,23 +34,28 @@ export function shortenFloat32(value: number): number {
   return value;
 }
 
-const openings = Array.from({ length: 16 }, (_, zeros) => `0.${'0'.repeat(zeros)}`);
+const [MINUS, POINT, ZERO] = [45, 46, 48];
 
 /**
- * The text of `shortenFloat32(value)` for the small fractions that fill embeddings and scores, and
- * undefined for the rest. Printing an integer is several times quicker than printing a double.
+ * Writes the text of `shortenFloat32(value)` at `at`, and gives its end, for the small fractions that fill
+ * embeddings and scores. For the rest it gives -1. This is several times quicker than printing a double.
  */
-export function fractionText(value: number): string | undefined {
+export function writeFraction(value: number, text: Uint8Array, at: number): number {
   const size = Math.abs(value);
-  if (!(size >= 1e-5 && size < 1)) return undefined;
+  if (!(size >= 1e-5 && size < 1)) return -1;
   let places = size >= 0.1 ? 7 : size >= 0.01 ? 8 : size >= 1e-3 ? 9 : size >= 1e-4 ? 10 : 11;
   for (const last = places + 2; places <= last; places++) {
     const scale = powersOfTen[places] ?? 1;
-    let digits = Math.round(size * scale);
+    let digits = Math.round(size * scale) | 0;
     if (Math.fround(digits / scale) !== size) continue;
-    for (; digits % 10 === 0; places--) digits /= 10;
-    const text = String(digits | 0);
-    return (value < 0 ? '-' : '') + openings[places - text.length] + text;
+    for (; digits % 10 === 0; places--) digits = (digits / 10) | 0;
+    const point = value < 0 ? at + 2 : at + 1;
+    text[at] = MINUS;
+    text[point - 1] = ZERO;
+    text[point] = POINT;
+    for (let place = places; place > 0; place--, digits = (digits / 10) | 0)
+      text[point + place] = ZERO + (digits % 10);
+    return point + places + 1;
   }
-  return undefined;
+  return -1;
 }
