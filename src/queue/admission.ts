@@ -8,6 +8,7 @@ import { GroupWriter } from './group-writer.ts';
 import type { RedisLink, Reply } from './link.ts';
 import admitSource from './lua/admit.lua';
 import { jobOf, type NewRecord, type View } from './record.ts';
+import type { Releases } from './releases.ts';
 import { Script } from './script.ts';
 
 interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
@@ -18,7 +19,7 @@ type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; 
 type Outcome = Accepted | { replayed: View } | { reused: true } | Refusal;
 type Result = { now: number; outcomes: Outcome[] };
 
-const admit = new Script<{ maxBytes: number; jobs: Entry[] }, Result>(admitSource);
+const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(admitSource);
 
 /** Writes new jobs, in groups. */
 export class Admission {
@@ -27,9 +28,11 @@ export class Admission {
   constructor(
     link: RedisLink,
     readonly settings: QueueSettings,
+    collected: Releases,
   ) {
     this.#writer = new GroupWriter(async (items) => {
-      const request = { maxBytes: settings.max_bytes, jobs: items.map(([entry]) => entry) };
+      const jobs = items.map(([entry]) => entry);
+      const request = { maxBytes: settings.max_bytes, jobs, collected: collected.take() };
       const reply = await link.run(
         admit,
         request,

@@ -48,11 +48,15 @@ const overview = new Script<
   { backlogs: LuaList<Backlog>; bytes: number; counters: Record<string, string> }
 >(overviewSource);
 
+/** A hang-up may spare a slice some work. A collected result can wait to go with the next admission. */
+const GATHER_MS = { hangUps: 10, collected: 100 };
+
 export class RedisJobStore implements JobStore {
   readonly files: RedisFileStore;
   readonly #admission: Admission;
   readonly #room: WaitingRoom;
-  readonly #releases: Releases;
+  readonly #hangUps: Releases;
+  readonly #collected: Releases;
   readonly #counters: Counters;
   #catalogueRead: Promise<Catalogue> | undefined;
 
@@ -63,9 +67,10 @@ export class RedisJobStore implements JobStore {
     readonly cache: CatalogueCache = {},
   ) {
     this.files = new RedisFileStore(link, settings);
-    this.#admission = new Admission(link, settings);
+    this.#hangUps = new Releases(link, GATHER_MS.hangUps);
+    this.#collected = new Releases(link, GATHER_MS.collected);
+    this.#admission = new Admission(link, settings, this.#collected);
     this.#room = new WaitingRoom(inbox, (ids) => readJobs(link, { ids, inbox: inbox.address }));
-    this.#releases = new Releases(link);
     this.#counters = new Counters(link);
   }
 
@@ -161,13 +166,14 @@ export class RedisJobStore implements JobStore {
   /** Writes what is pending. Leaves the link open. */
   async close(): Promise<void> {
     this.endWaits();
-    await Promise.all([this.#releases.flush(), this.#counters.flush()]);
+    await Promise.all([this.#hangUps.flush(), this.#collected.flush(), this.#counters.flush()]);
   }
 
   async #attend(seat: Seat, job: Job, pollable: boolean): Promise<Job> {
     const final = await this.#room.attend(seat, job);
     if (final === null) throw redisUnavailable('it has lost the job');
-    if (final || !pollable) this.#releases.add(job.id);
+    if (final) this.#collected.add(job.id);
+    else if (!pollable) this.#hangUps.add(job.id);
     if (final) return Object.assign(job, { position: undefined, estimatedWaitMs: undefined }, final);
     if (!pollable) return job;
     // The job is safe, so a caller who can poll gets its id even if Redis has just gone.

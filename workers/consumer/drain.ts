@@ -14,8 +14,11 @@ export interface DrainListener extends Omit<PipelineListener, 'onOutcome'> {
 
 /** A slice that has just started work gives idle ones this long to take the jobs behind. */
 const COURTESY_MS = 15;
-/** While a batch runs, arrivals gather for this share of its time, to be claimed together and not one by one. */
-const GATHER = { share: 0.2, msMin: 1, msMax: 20 };
+/**
+ * While a batch runs, arrivals gather for this share of its time, to be claimed together and not one by one.
+ * With the next batch already in hand they wait longer, and mostly come back with the exchange that settles it.
+ */
+const GATHER = { share: 0.2, msMin: 1, msMax: 20, msWellFed: 100 };
 
 export class Drain {
   readonly startedAt = performance.now();
@@ -63,7 +66,8 @@ export class Drain {
       onWake: () => {
         this.#claimAt = 0;
         if (!this.#pipeline.isEmpty && this.#gatherMs >= GATHER.msMin)
-          this.#holdClaimsUntil = performance.now() + this.#gatherMs;
+          this.#holdClaimsUntil =
+            performance.now() + (this.#pipeline.isWellFed ? GATHER.msWellFed : this.#gatherMs);
         ring();
       },
       onDrop: (id) => {

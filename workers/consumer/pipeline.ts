@@ -55,6 +55,12 @@ export class Pipeline {
     return this.#works.size === 0 && !this.#running;
   }
 
+  /** Whether the next batch would be a good one with no more jobs. */
+  get isWellFed(): boolean {
+    const cost = this.#pool.reduce((sum, { rows, length }) => sum + rows * length, 0);
+    return cost >= (this.runner.batching.costs?.cap ?? Infinity);
+  }
+
   /** Rows that it could use: one batch beyond the one running, and no more. */
   get room(): number {
     if (this.#handedBack) return 0;

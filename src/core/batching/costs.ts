@@ -51,7 +51,7 @@ export class BatchCosts {
     const quickest = Math.min(single, ...this.#affordable().map(([, ms]) => ms));
     const costOfARun = quickest > 0 ? (single / quickest - 1) * this.unit : 0;
     // A piece left out shares the cost of its run with others, so it is spared only part of that.
-    return { cost: this.cap, rows: this.maxRows, waste: costOfARun / 2 };
+    return { cost: this.cap, rows: this.maxRows, waste: costOfARun / 4 };
   }
 
   /** Whether a batch of 2^size units is worth timing, given those timed so far. */

@@ -1,5 +1,6 @@
 -- Admits a group of jobs, each on its own merits.
--- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency? }] }, then each job's payload.
+-- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency? }], collected }, then each job's payload.
+-- `collected` names finished jobs whose callers have their results; they make room first.
 -- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
 -- or else { replayed: a view }, { reused } or { refused: the bound, … }.
 -- A refused job leaves nothing behind; an accepted one is in its lane with its bytes counted.
@@ -28,6 +29,12 @@ local function schedule(owner, allowance)
 end
 
 proceedIfFull()
+prefetch(jobKey, request.collected)
+for _, id in ipairs(request.collected) do
+  local job = loadJob(id)
+  if job and isFinal(job) then markCollected(job) end
+end
+
 local rowBytes, summoned, admitted = {}, {}, {}
 
 local function admit(entry, payload, order)
