@@ -15,6 +15,7 @@ import { loadWork } from './work.ts';
 
 export const BULLMQ = { id: 'bullmq', name: 'Plain BullMQ' };
 const SUBMIT_MS = 2000;
+const WARM_UP_ROUNDS = 3;
 const DRAIN_MS_MAX = 120_000;
 const POLL_MS = 10;
 const READ_BACK = 100;
@@ -70,7 +71,7 @@ export async function polled({ plan, journal }, servers) {
       const side = sides.get(server);
       side.instance ??= await side.start();
       const measure = () => jobRate(side.instance, work, SUBMIT_MS * plan.scale, side.isRight);
-      if (round === 0) await measure();
+      for (const _ of range(round === 0 ? WARM_UP_ROUNDS : 0)) await measure();
       journal.add('polled', server, await measure());
     });
   }

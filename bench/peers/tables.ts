@@ -1,4 +1,4 @@
-import { BARE } from './contests.ts';
+import { BARE, COLD } from './contests.ts';
 import { describe, figure } from './journal.ts';
 import { BURST, PATIENCE_MS } from './lifecycle.ts';
 import { median } from './measure.ts';
@@ -6,7 +6,7 @@ import { BULLMQ } from './polled.ts';
 import { SERVERS } from './servers.ts';
 import { judge, ROWS, TARGETS } from './targets.ts';
 
-const EVERYONE = [...SERVERS, BARE, BULLMQ];
+const EVERYONE = [...SERVERS, BARE, BULLMQ, COLD];
 const nameOf = (id) => EVERYONE.find((server) => server.id === id).name;
 const heading = (row) => `${ROWS[row].title} (${ROWS[row].unit})`;
 const total = (entries, field) => entries.reduce((sum, entry) => sum + (entry[field] ?? 0), 0);
