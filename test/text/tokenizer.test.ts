@@ -91,6 +91,18 @@ test('lower-casing can be added to a cased tokenizer', async () => {
   expect([await idsOf(false), await idsOf(true)]).toEqual([[0], [1]]);
 });
 
+// The ids are AutoTokenizer's, in transformers 5.27.
+test.each([
+  [{}, [4796, 7668, 1746, 1799]],
+  [{ do_lower_case: false }, [100, 100, 1746, 1799]],
+  [{ strip_accents: false }, [4796, 100, 1746, 1799]],
+  [{ tokenize_chinese_chars: false }, [4796, 7668, 1746, 30325]],
+  [{ do_lower_case: false, tokenizer_class: 'PreTrainedTokenizerFast' }, [4796, 7668, 1746, 1799]],
+])('tokenizer_config.json with %j has the say that it has in Python', async (config, ids) => {
+  const configured = await loadTokenizer([folderOf('tokenizer_config.json', config), ...folders]);
+  expect(configured.encode('Gate café 中国', 9).ids).toEqual([101, ...ids, 102]);
+});
+
 test('a tokenizer that is missing or unknown is explained', async () => {
   await expect(loadTokenizer([folderWith()])).rejects.toThrow(/no tokenizer.json in .*save_pretrained/);
   const folder = folderOf('tokenizer.json', { model: { vocab: {} }, normalizer: { type: 'Nmt' } });

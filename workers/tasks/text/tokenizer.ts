@@ -49,7 +49,27 @@ const tokenizerConfig = specialTokens.extend({
   model_max_length: z.number().nullish(),
   model_input_names: z.array(z.string()).nullish(),
   truncation_side: z.enum(['left', 'right']).nullish(),
+  tokenizer_class: z.string().nullish(),
+  do_lower_case: z.boolean().nullish(),
+  strip_accents: z.boolean().nullish(),
+  tokenize_chinese_chars: z.boolean().nullish(),
 });
+type TokenizerConfig = z.output<typeof tokenizerConfig>;
+
+/** Python's classes that take tokenizer.json as it is. */
+const GENERIC_CLASSES = ['PreTrainedTokenizerFast', 'TokenizersBackend'];
+
+/** Where the two files disagree, Python's BERT tokenizers follow tokenizer_config.json. */
+function normalizerOf({ normalizer }: TokenizerFile, config: TokenizerConfig): TokenizerFile['normalizer'] {
+  if (normalizer?.type !== 'BertNormalizer' || GENERIC_CLASSES.includes(config.tokenizer_class ?? ''))
+    return normalizer;
+  return {
+    ...normalizer,
+    lowercase: config.do_lower_case ?? normalizer.lowercase,
+    strip_accents: config.strip_accents === undefined ? normalizer.strip_accents : config.strip_accents,
+    handle_chinese_chars: config.tokenize_chinese_chars ?? normalizer.handle_chinese_chars,
+  };
+}
 
 /** How many tokens each of a pair keeps: the longer gives way first, as with Python's `longest_first`. */
 export function shareRoom(first: number, second: number, room: number): [number, number] {
@@ -81,7 +101,7 @@ function fill(template: Template, first: number[], second: number[], truncated: 
   return encoding;
 }
 
-function build(file: TokenizerFile, config: z.output<typeof tokenizerConfig>): TextTokenizer {
+function build(file: TokenizerFile, config: TokenizerConfig): TextTokenizer {
   const tokenizer = openTokenizer(file);
   correct(tokenizer, file);
   const hasTypes =
@@ -141,6 +161,7 @@ export async function loadTokenizer(folders: string[], { lowerCase = false } = {
   }
   const config = await readModelJson(folders, 'tokenizer_config.json', tokenizerConfig);
   const tokens = await readModelJson(folders, 'special_tokens_map.json', specialTokens);
+  file.normalizer = normalizerOf(file, config ?? {});
   if (lowerCase) {
     file.normalizer = { type: 'Sequence', normalizers: [{ type: 'Lowercase' }, file.normalizer] };
   }
