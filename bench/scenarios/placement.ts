@@ -64,12 +64,18 @@ async function swaps() {
   const sluice = await serveTen(0);
   const memoryAfter = async (count) => {
     await closedLoop({ port: sluice.port, request: callTo, callers: 1, count });
-    return [sluice.pid, ...descendantsOf(sluice.pid)].reduce((sum, pid) => sum + memoryMiBOf(pid), 0);
+    const children = descendantsOf(sluice.pid).reduce((sum, pid) => sum + memoryMiBOf(pid), 0);
+    return { children, all: children + memoryMiBOf(sluice.pid) };
   };
-  const [early, late] = [await memoryAfter(100), await memoryAfter(200)];
+  // The main process holds no model, but V8 doubles its young heap twice in the first few hundred swaps.
+  const [early, middle, late] = [await memoryAfter(100), await memoryAfter(300), await memoryAfter(200)];
   return [
-    ['MiB in all after 100 swaps', early],
-    [`MiB after ${await loadsOf(sluice)} loads`, late, 'within 10%', late < early * 1.1],
+    ['MiB in child processes after 100 swaps', early.children],
+    ['… after 600', late.children, 'within 10%', late.children < early.children * 1.1],
+    ['MiB in all after 100 swaps', early.all],
+    ['… after 400', middle.all],
+    ['… after 600', late.all, 'within 5% of that', late.all < middle.all * 1.05],
+    ['Loads', await loadsOf(sluice)],
   ];
 }
 
