@@ -41,7 +41,7 @@ async function startMember(role, index, redis, options) {
   return member;
 }
 
-export async function startFleet({ callsPerSecond, keepResults, answerDelivery }) {
+export async function startFleet({ callsPerSecond, keepResults, slowModel, answerDelivery }) {
   const [redis, upstream, receiver] = await Promise.all([
     // Rewriting the log early keeps a restart short, and lets a kill land in mid-rewrite.
     startRedis(['--auto-aof-rewrite-min-size', '16mb']),
@@ -53,6 +53,7 @@ export async function startFleet({ callsPerSecond, keepResults, answerDelivery }
     config: {
       // Long enough that a busy machine is not taken for a lost job.
       server: { max_wait: '4min' },
+      models: { slow: slowModel },
       slices: { count: 1, cores_each: 1 },
       queue: { keep_results: keepResults },
       keys: { chaos: { secret: KEY, admin: true, webhook_secrets: [SECRET] } },

@@ -118,6 +118,8 @@ export async function run(options, say) {
   const fleet = await startFleet({
     callsPerSecond: limit,
     keepResults: options.soak ? '10s' : '24h',
+    // ONNX Runtime keeps the working memory of its largest batch, so a soak must meet that batch early.
+    slowModel: options.soak ? { max_batch: 4 } : {},
     answerDelivery: (delivery) => receive(jobs[Number(delivery.path.slice(1))], delivery),
   });
   say('The fleet is ready');
