@@ -71,7 +71,7 @@ export async function polled({ plan, journal }, servers) {
       const side = sides.get(server);
       side.instance ??= await side.start();
       const measure = () => jobRate(side.instance, work, SUBMIT_MS * plan.scale, side.isRight);
-      for (const _ of range(round === 0 ? WARM_UP_ROUNDS : 0)) await measure();
+      if (round === 0) for (const _ of range(WARM_UP_ROUNDS)) await measure();
       journal.add('polled', server, await measure());
     });
   }

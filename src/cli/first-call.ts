@@ -37,19 +37,17 @@ export function suggestFirstCall(url: string, { keys, redis }: Config, print: (t
     done = true;
 
     const hasKeys = Object.keys(keys).length > 0;
+    const hint = hasKeys ? ", with a key's secret in SLUICE_KEY" : '';
+    const authorization = hasKeys ? ['-H "Authorization: Bearer $SLUICE_KEY"'] : [];
+    const invite = (invitation: string, path: string, ...flags: string[]) =>
+      print(`\n${invitation}${hint}:\n\n  ${['curl', url + path, ...authorization, ...flags].join(' ')}\n`);
+
     const { example } = model.facts;
-    const [invitation, ...call] =
-      example === null
-        ? [`${model.name} has no example input. See what it takes`, `${url}/v1/models`]
-        : [
-            'Try it',
-            `${url}/predictions/${model.name}`,
-            "-H 'Content-Type: application/json'",
-            `-d ${bodyArgument(example, redis.data_dir)}`,
-          ];
-    if (hasKeys) call.splice(1, 0, '-H "Authorization: Bearer $SLUICE_KEY"');
-    print(
-      `\n${invitation}${hasKeys ? ", with a key's secret in SLUICE_KEY" : ''}:\n\n  curl ${call.join(' ')}\n`,
-    );
+    if (example === null) {
+      invite(`${model.name} has no example input. See what it takes`, '/v1/models');
+    } else {
+      const body = `-d ${bodyArgument(example, redis.data_dir)}`;
+      invite('Try it', `/predictions/${model.name}`, "-H 'Content-Type: application/json'", body);
+    }
   };
 }

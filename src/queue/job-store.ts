@@ -172,10 +172,14 @@ export class RedisJobStore implements JobStore {
   async #attend(seat: Seat, job: Job, pollable: boolean): Promise<Job> {
     const final = await this.#room.attend(seat, job);
     if (final === null) throw redisUnavailable('it has lost the job');
-    if (final) this.#collected.add(job.id);
-    else if (!pollable) this.#hangUps.add(job.id);
-    if (final) return Object.assign(job, { position: undefined, estimatedWaitMs: undefined }, final);
-    if (!pollable) return job;
+    if (final) {
+      this.#collected.add(job.id);
+      return Object.assign(job, { position: undefined, estimatedWaitMs: undefined }, final);
+    }
+    if (!pollable) {
+      this.#hangUps.add(job.id);
+      return job;
+    }
     // The job is safe, so a caller who can poll gets its id even if Redis has just gone.
     const [current] = await readJobs(this.link, { ids: [job.id] }).catch(() => []);
     return current ?? job;
