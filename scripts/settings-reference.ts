@@ -1,10 +1,14 @@
-// docs/reference.md, from the schema that validates sluice.toml. `npm run docs` writes it; a test checks it.
-import { writeFileSync } from 'node:fs';
+// The tables that end docs/settings.md, from the schema that validates sluice.toml.
+// `npm run docs` writes them; a test checks them.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import { configSchema } from '../src/core/config/config.ts';
 
 type Schema = z.core.JSONSchema.JSONSchema;
+
+const PAGE = new URL('../docs/settings.md', import.meta.url);
+const MARKER = "<!-- `npm run docs` writes the rest of this page from the settings' schema. -->";
 
 const asSchema = (schema: unknown): Schema =>
   typeof schema === 'object' && schema !== null ? (schema as Schema) : {};
@@ -24,10 +28,13 @@ function table(heading: string, settings: [string, unknown][], required: string[
       : '';
     return `| \`${key}\` | ${defaultOf(setting, required.includes(key))} | ${setting.description}${choices} |`;
   });
-  return [`## ${heading}`, '', '| Key | Default | Meaning |', '|---|---|---|', ...rows].join('\n');
+  return [`### ${heading}`, '', '| Key | Default | Meaning |', '|---|---|---|', ...rows].join('\n');
 }
 
-export function settingsReference(): string {
+/** The settings page, with its prose as it is and its tables up to date. */
+export function settingsPage(): string {
+  const [prose, tables] = readFileSync(PAGE, 'utf8').split(MARKER);
+  if (tables === undefined) throw new Error(`docs/settings.md must contain the line ${MARKER}`);
   const { properties = {} } = z.toJSONSchema(configSchema, { io: 'input', unrepresentable: 'any' });
   const entries = Object.entries(properties);
   const isSection = ([, value]: [string, unknown]) => asSchema(value).type === 'object';
@@ -38,16 +45,13 @@ export function settingsReference(): string {
       : asSchema(section.additionalProperties);
     return table(section.properties ? `\`[${name}]\`` : `\`[${name}.NAME]\``, Object.entries(keys), required);
   });
-  const introduction =
-    'Every key of `sluice.toml`. Durations take `ms`, `s`, `m`, `h` or `d`, and sizes take `kB`, `MiB`, `GiB` and the like. ' +
-    '[Settings](settings.md) covers flags, variables and precedence.';
   const topLevel = table(
     'Top level',
     entries.filter((entry) => !isSection(entry)),
   );
-  return `${['# Settings reference', introduction, topLevel, ...sections].join('\n\n')}\n`;
+  return `${[prose + MARKER, topLevel, ...sections].join('\n\n')}\n`;
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  writeFileSync(new URL('../docs/reference.md', import.meta.url), settingsReference());
+  writeFileSync(PAGE, settingsPage());
 }

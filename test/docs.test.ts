@@ -1,15 +1,23 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, it } from 'vitest';
-import { settingsReference } from '../scripts/settings-reference.ts';
+import { settingsPage } from '../scripts/settings-reference.ts';
 import { errorCodes } from '../src/core/errors.ts';
 import { root } from './support/processes.ts';
 
 const read = (file) => readFileSync(join(root, file), 'utf8');
-const pages = readdirSync(join(root, 'docs')).flatMap((file) => (file.endsWith('.md') ? `docs/${file}` : []));
+const pagesIn = (folder) =>
+  readdirSync(join(root, folder)).flatMap((file) => (file.endsWith('.md') ? `${folder}/${file}` : []));
+const manual = pagesIn('docs');
+const internals = pagesIn('docs/internals');
+const otherPages = ['README.md', 'CONTRIBUTING.md', 'examples/translation/README.md'];
+
+it('keeps the manual to at most 16 pages', () => {
+  expect(manual.length).toBeLessThanOrEqual(16);
+});
 
 it('has a settings reference that matches the schema (npm run docs)', () => {
-  expect(read('docs/reference.md')).toBe(settingsReference());
+  expect(read('docs/settings.md')).toBe(settingsPage());
 });
 
 it('lists every error code', () => {
@@ -17,10 +25,10 @@ it('lists every error code', () => {
 });
 
 it('links to every page from the README', () => {
-  expect(pages.filter((page) => !read('README.md').includes(`(${page})`))).toEqual([]);
+  expect([...manual, ...internals].filter((page) => !read('README.md').includes(`(${page})`))).toEqual([]);
 });
 
-it.each(['README.md', 'CONTRIBUTING.md', ...pages])('has no broken link in %s', (page) => {
+it.each([...otherPages, ...manual, ...internals])('has no broken link in %s', (page) => {
   const anchorsOf = (file) =>
     [...read(file).matchAll(/^#+ (.+)$/gm)].map(([, title]) =>
       title
