@@ -7,7 +7,7 @@ import { exported, MINILM, resolved } from '../../test/support/hub.ts';
 import { launch, root } from '../../test/support/processes.ts';
 import { pythonWith } from '../../test/support/python.ts';
 import { redisServerPath } from '../../test/support/redis.ts';
-import { findModelFile } from '../../workers/shared/model-files.ts';
+import { findModelFile } from '../../workers/models/model-files.ts';
 
 export const cache = join(root, '.cache/peers');
 export const here = (path) => join(root, 'bench/peers', path);

@@ -6,7 +6,7 @@ import { plus } from '../../test/support/graphs.ts';
 import { range } from '../../test/support/loops.ts';
 import { folderWith, isAlive } from '../../test/support/processes.ts';
 import { runSluice, startSluice } from '../../test/support/sluice.ts';
-import { memoryOf } from '../../workers/shared/memory.ts';
+import { memoryOf } from '../../workers/process/memory.ts';
 import { report } from '../report.ts';
 
 const ROWS = Number(process.env.ROWS ?? 100_000);

@@ -1,7 +1,7 @@
 // What `serve` and `worker` tell the person who started them. The log goes to standard error.
 import type { Host } from '../../workers/supervisor/host.ts';
 import { canServe } from '../core/catalogue.ts';
-import type { Publication } from '../queue/host-registry.ts';
+import type { Publication } from '../queue/catalogue/host-registry.ts';
 
 export function describeSlices({ slices, models }: Host): string[] {
   return (models.size > 0 ? slices : []).map(({ index, cores, threads, pinned, devices, deviceEnv }) => {

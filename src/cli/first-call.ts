@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { canServe } from '../core/catalogue.ts';
 import type { Config } from '../core/config/config.ts';
 import { type Json, stringifyJson } from '../core/json.ts';
-import type { Publication } from '../queue/host-registry.ts';
+import type { Publication } from '../queue/catalogue/host-registry.ts';
 
 /** A longer example, such as a whole image's tensor, goes in a file. */
 const INLINE_LENGTH_MAX = 400;

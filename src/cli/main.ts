@@ -58,17 +58,17 @@ function duration(text: string): number {
 withAddress(sluice.command('serve'))
   .description('run the gateway, the workers and, unless one is given, a Redis')
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
-  .action(async (models, flags) => (await import('./serve.ts')).serve({ ...flags, models }, environment));
+  .action(async (models, flags) => (await import('./commands/serve.ts')).serve({ ...flags, models }, environment));
 
 withAddress(sluice.command('gateway'))
   .description('run only the HTTP side, which holds no state and loads no model')
-  .action(async (flags) => (await import('./gateway.ts')).gateway(flags, environment));
+  .action(async (flags) => (await import('./commands/gateway.ts')).gateway(flags, environment));
 
 withSettings(sluice.command('worker'))
   .description('run only the workers: slices, relay and webhook sender')
   .option('--ready-file <FILE>', 'write this file each second while the host can serve, for a probe')
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
-  .action(async (models, flags) => (await import('./worker.ts')).worker({ ...flags, models }, environment));
+  .action(async (models, flags) => (await import('./commands/worker.ts')).worker({ ...flags, models }, environment));
 
 withRows(asClient(sluice.command('predict')))
   .description('send one input, a file or a folder of images through a running Sluice')
@@ -87,13 +87,13 @@ withRows(asClient(sluice.command('predict')))
       .default(600_000, '10m'),
   )
   .action(async (model, input, flags) => {
-    process.exitCode = await (await import('./predict.ts')).predict(model, input, flags, environment);
+    process.exitCode = await (await import('./commands/predict.ts')).predict(model, input, flags, environment);
   });
 
 asClient(sluice.command('status'))
   .description("show a running Sluice's models, slices, upstreams and bottlenecks")
   .option('--json', 'print /v1/status as it is')
-  .action(async (flags) => (await import('./status.ts')).status(flags, environment));
+  .action(async (flags) => (await import('./commands/status.ts')).status(flags, environment));
 
 withRows(sluice.command('tune'))
   .description("measure the ways to split this machine's cores or devices, and print the best")
@@ -109,7 +109,7 @@ withRows(sluice.command('tune'))
   .option('--rounds <N>', 'how often the leading splits are measured', count, 3)
   .option('--callers <N>', 'the most calls at once (default: 16 for each slice, and at least 64)', count)
   .action(async (model, input, flags) => {
-    process.exitCode = await (await import('./tune.ts')).tune(model, input, flags, environment);
+    process.exitCode = await (await import('./commands/tune.ts')).tune(model, input, flags, environment);
   });
 
 withSettings(sluice.command('doctor'))
@@ -117,7 +117,7 @@ withSettings(sluice.command('doctor'))
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
   .option('--load', 'load the models even if a Sluice is running here')
   .action(async (models, flags) => {
-    process.exitCode = await (await import('./doctor.ts')).doctor({ ...flags, models }, environment);
+    process.exitCode = await (await import('./commands/doctor.ts')).doctor({ ...flags, models }, environment);
   });
 
 try {

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { stringify } from 'smol-toml';
-import { programPath, spawnBound } from '../../workers/shared/spawn.ts';
+import { programPath, spawnBound } from '../../workers/process/spawn.ts';
 import type { Config, Environment } from '../core/config/config.ts';
 import { environmentLayers } from '../core/config/layers.ts';
 import type { ModelSettings } from '../core/config/models.ts';

@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { canServe } from '../core/catalogue.ts';
 import { messageOf } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
-import type { Publication } from '../queue/host-registry.ts';
+import type { Publication } from '../queue/catalogue/host-registry.ts';
 
 /** Writes `path` whenever this host has just told Redis that it can serve, which is once a second. */
 export function touchWhileServing(path: string, log: Log): (publication: Publication) => void {

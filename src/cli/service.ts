@@ -1,7 +1,7 @@
 // What the long-running commands share: their log, their signals and their bounded stop.
 import { isatty } from 'node:tty';
-import { spaceOutCollections } from '../../workers/shared/heap.ts';
-import { createLog, type LogSettings } from '../../workers/shared/log.ts';
+import { spaceOutCollections } from '../../workers/process/heap.ts';
+import { createLog, type LogSettings } from '../../workers/process/log.ts';
 import type { Config, Environment, Role } from '../core/config/config.ts';
 import { misspeltVariables } from '../core/config/layers.ts';
 import { SetupError } from '../core/errors.ts';

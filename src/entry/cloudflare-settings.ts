@@ -4,7 +4,7 @@ import { misspeltVariables } from '../core/config/layers.ts';
 import { parseConfig } from '../core/config/parse.ts';
 import { SetupError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
-import type { RedisAddress } from '../queue/client.ts';
+import type { RedisAddress } from '../queue/redis/client.ts';
 
 /** Workers Logs indexes the fields of a logged object. */
 export const consoleLog: Log = {

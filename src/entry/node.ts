@@ -2,11 +2,11 @@ import { getRequestListener } from '@hono/node-server';
 import type { Config } from '../core/config/config.ts';
 import type { Log } from '../core/log.ts';
 import { createApp } from '../gateway/app.ts';
-import { subscribedInbox } from '../queue/inbox.ts';
-import { warnOnceReached } from '../queue/inspect.ts';
+import { subscribedInbox } from '../queue/results/result-channel.ts';
+import { warnOnceReached } from '../queue/redis/inspect.ts';
 import { RedisJobStore } from '../queue/job-store.ts';
-import { connectRedis } from '../queue/link.ts';
-import { keepSweeping } from '../queue/sweep.ts';
+import { connectRedis } from '../queue/redis/link.ts';
+import { keepSweeping } from '../queue/jobs/sweep.ts';
 import { nodePlatform } from './node-platform.ts';
 import { HttpServer } from './node-server.ts';
 

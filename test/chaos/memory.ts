@@ -1,5 +1,5 @@
 // The soak's measurements.
-import { memoryOf } from '../../workers/shared/memory.ts';
+import { memoryOf } from '../../workers/process/memory.ts';
 import { commandOf, descendantsOf } from '../support/processes.ts';
 import { judgeMemory } from './check.ts';
 

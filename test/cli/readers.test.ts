@@ -2,8 +2,8 @@ import { Readable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { rowsOf } from '../../src/cli/predict/formats.ts';
-import { inOrder } from '../../src/cli/predict/in-order.ts';
+import { rowsOf } from '../../src/bulk/formats.ts';
+import { inOrder } from '../../src/cli/commands/predict/in-order.ts';
 
 const graph = (...inputs) => ({
   name: 'm',

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeStatus } from '../../src/cli/status/describe.ts';
+import { describeStatus } from '../../src/cli/commands/status/describe.ts';
 
 test('text from the server cannot command the terminal', () => {
   const hostile = 'a\x1b[2J\x9b\r\u202eb';

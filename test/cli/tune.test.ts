@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { measureWithin } from '../../src/cli/tune/measure.ts';
-import { contenders, rank } from '../../src/cli/tune/ranking.ts';
-import { splitsOf } from '../../src/cli/tune/splits.ts';
+import { measureWithin } from '../../src/cli/commands/tune/measure.ts';
+import { contenders, rank } from '../../src/cli/commands/tune/ranking.ts';
+import { splitsOf } from '../../src/cli/commands/tune/splits.ts';
 import { sliceSettings } from '../../src/core/config/slices.ts';
 import { planSlices } from '../../workers/supervisor/plan.ts';
 import { range } from '../support/loops.ts';

@@ -4,8 +4,8 @@ import { roomExpectedInMs } from '../../src/core/admission.ts';
 import { BatchCosts } from '../../src/core/batching/costs.ts';
 import { planBatch } from '../../src/core/batching/plan.ts';
 import { evictionsFor, nextToLoad, nextToServe } from '../../src/core/placement.ts';
-import { parsePrefer } from '../../src/gateway/headers.ts';
-import { needsLooseLimit } from '../../workers/shared/heap.ts';
+import { parsePrefer } from '../../src/gateway/http/headers.ts';
+import { needsLooseLimit } from '../../workers/process/heap.ts';
 
 fc.configureGlobal({ seed: 21, numRuns: 500 });
 

@@ -4,7 +4,7 @@ import { encodeFrame } from '../../src/core/tensor/frame.ts';
 import { publicMessage } from '../../workers/engine/failures.ts';
 import { frameReader } from '../../workers/engine/frames.ts';
 import { outputLogger } from '../../workers/engine/output.ts';
-import { explainDeath } from '../../workers/shared/death.ts';
+import { explainDeath } from '../../workers/process/death.ts';
 
 test('frames are read whole however the stream is cut', () => {
   const bodies = fc.array(fc.uint8Array({ maxLength: 200 }), { maxLength: 5 });

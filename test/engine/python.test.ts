@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decodeText, encodeText } from '../../src/core/bytes.ts';
 import { RunFailed } from '../../workers/engine/engine.ts';
-import { pythonJsonTask } from '../../workers/tasks/python-json.ts';
+import { pythonJsonTask } from '../../workers/models/tasks/python-json.ts';
 import { folderWith, isAlive, signal, until } from '../support/processes.ts';
 import { engineOf, failedLoad, runJson } from './support.ts';
 

@@ -7,7 +7,7 @@ import { startEngine } from '../../workers/engine/start.ts';
 import { folderWith, onCleanUp } from '../support/processes.ts';
 
 // The source finds programs beside itself, which holds only once it is bundled.
-vi.mock('../../workers/shared/spawn.ts', async (original) => ({
+vi.mock('../../workers/process/spawn.ts', async (original) => ({
   ...(await original()),
   programPath: (name) => new URL(`../../dist/${name}.js`, import.meta.url).pathname,
 }));

@@ -1,11 +1,11 @@
 import { spawn } from 'node:child_process';
 import { expect, test, vi } from 'vitest';
-import { watchChild } from '../../workers/shared/watch-child.ts';
+import { watchChild } from '../../workers/process/watch-child.ts';
 import { signal } from '../support/processes.ts';
 
 // Only root can make a cgroup to run out of memory in, so the kernel's counter is a stand-in.
 const kernel = vi.hoisted(() => ({ oomKills: 7 }));
-vi.mock('../../workers/shared/memory.ts', async (original) => ({
+vi.mock('../../workers/process/memory.ts', async (original) => ({
   ...(await original()),
   oomKillCount: () => kernel.oomKills,
 }));

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseRedisUrl } from '../../src/core/config/redis-url.ts';
-import { concernsIn } from '../../src/queue/inspect.ts';
+import { concernsIn } from '../../src/queue/redis/inspect.ts';
 
 const at = (host, port) => ({ host, port });
 

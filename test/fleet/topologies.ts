@@ -4,8 +4,8 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Redis } from 'ioredis';
-import { installersOn } from '../../src/cli/redis/install.ts';
-import { run } from '../../src/cli/redis/programs.ts';
+import { installersOn } from '../../src/embedded-redis/install.ts';
+import { run } from '../../src/embedded-redis/programs.ts';
 import { folderWith, freePort, launch, onCleanUp, root, until } from '../support/processes.ts';
 import { redisServerPath, startRedis } from '../support/redis.ts';
 

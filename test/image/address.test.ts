@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { mayDial, refusalOfUrl } from '../../src/core/address.ts';
 import { webhookSettings } from '../../src/core/config/webhooks.ts';
-import { AddressRefused, createGuardedHttp } from '../../workers/shared/guarded-http.ts';
+import { AddressRefused, createGuardedHttp } from '../../workers/http/guarded-http.ts';
 import { listen } from './support.ts';
 
 // Every name leads to loopback, as one under a hostile caller's control can.

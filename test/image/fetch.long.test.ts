@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { imageReader } from '../../workers/tasks/image/image.ts';
+import { imageReader } from '../../workers/hooks/image/image.ts';
 import { listen } from './support.ts';
 
 test('a server that is silent, or that drips its reply, is given ten seconds in all', async () => {

@@ -2,10 +2,10 @@ import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import sharp from 'sharp';
 import { describe, expect, test } from 'vitest';
-import { imageReader } from '../../workers/tasks/image/image.ts';
-import { recipeOf } from '../../workers/tasks/image/preprocessor.ts';
-import { applyRecipe } from '../../workers/tasks/image/recipe.ts';
-import { resample } from '../../workers/tasks/image/resample.ts';
+import { imageReader } from '../../workers/hooks/image/image.ts';
+import { recipeOf } from '../../workers/models/tasks/image/preprocessor.ts';
+import { applyRecipe } from '../../workers/hooks/image/recipe.ts';
+import { resample } from '../../workers/hooks/image/resample.ts';
 import { fixture, inEveryOrientation, plain, references } from './support.ts';
 
 const read = imageReader([], 1_000_000);

@@ -3,10 +3,10 @@ import { describe, expect, test } from 'vitest';
 import { SluiceError } from '../../src/core/errors.ts';
 import { parseJson, stringifyJson } from '../../src/core/json.ts';
 import { arrayTypes, elementCount } from '../../src/core/tensor/tensor.ts';
-import { toBase64 } from '../../src/gateway/native/encodings.ts';
-import { datatypes, typeByDatatype } from '../../src/gateway/open-inference/datatypes.ts';
-import { decodeInference } from '../../src/gateway/open-inference/request.ts';
-import { encodeInferReply } from '../../src/gateway/open-inference/response.ts';
+import { toBase64 } from '../../src/gateway/inputs/encodings.ts';
+import { datatypes, typeByDatatype } from '../../src/gateway/protocols/open-inference/datatypes.ts';
+import { decodeInference } from '../../src/gateway/protocols/open-inference/request.ts';
+import { encodeInferReply } from '../../src/gateway/protocols/open-inference/response.ts';
 import { binaryRequest, lengthPrefixed } from './support.ts';
 
 const holds = (...parts) => fc.assert(fc.property(...parts), { seed: 6, numRuns: 300 });

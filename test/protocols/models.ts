@@ -1,7 +1,7 @@
 // A small model of each task, for the protocols to call.
 import { readFileSync } from 'node:fs';
 import { writeOnnx } from '../../scripts/onnx-writer.ts';
-import { findModelFile } from '../../workers/shared/model-files.ts';
+import { findModelFile } from '../../workers/models/model-files.ts';
 import { MINILM, resolved } from '../support/hub.ts';
 
 const [GOOD, BAD, VOCABULARY] = [2204, 2919, 30522];

@@ -1,10 +1,10 @@
 // The queue alone, on a real Redis, with the test playing gateway and worker.
 import { configSchema } from '../../src/core/config/config.ts';
-import { subscribedInbox } from '../../src/queue/inbox.ts';
+import { subscribedInbox } from '../../src/queue/results/result-channel.ts';
 import { RedisJobStore } from '../../src/queue/job-store.ts';
-import { connectRedis } from '../../src/queue/link.ts';
-import { sweep } from '../../src/queue/sweep.ts';
-import { TurnDesk } from '../../src/queue/turn-desk.ts';
+import { connectRedis } from '../../src/queue/redis/link.ts';
+import { sweep } from '../../src/queue/jobs/sweep.ts';
+import { TurnDesk } from '../../src/queue/leases/lease-client.ts';
 import { silentLog } from '../support/hub.ts';
 import { onCleanUp, until } from '../support/processes.ts';
 

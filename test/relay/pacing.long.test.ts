@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { paceLimits, parseLimits } from '../../src/core/relay/pacing.ts';
 import { costOf } from '../../src/core/relay/tokens.ts';
-import { Permits } from '../../src/queue/permits.ts';
+import { Permits } from '../../src/queue/relay/permits.ts';
 import { startRedis } from '../support/redis.ts';
 import { peakOf, quotaUsed, refusalAt } from '../support/upstream.ts';
 

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { showDownloads } from '../../workers/supervisor/sources/progress.ts';
+import { showDownloads } from '../../workers/models/sources/progress.ts';
 
 const MiB = 1024 * 1024;
 

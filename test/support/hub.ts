@@ -3,10 +3,10 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { modelSettings } from '../../src/core/config/models.ts';
-import { HubClient } from '../../workers/supervisor/sources/hub-client.ts';
-import { readHubSettings } from '../../workers/supervisor/sources/hub-settings.ts';
-import { resolveModel } from '../../workers/supervisor/sources/resolve.ts';
-import { liveSnapshot } from '../../workers/supervisor/sources/snapshot.ts';
+import { HubClient } from '../../workers/models/sources/hub-client.ts';
+import { readHubSettings } from '../../workers/models/sources/hub-settings.ts';
+import { resolveModel } from '../../workers/models/sources/resolve.ts';
+import { liveSnapshot } from '../../workers/models/sources/snapshot.ts';
 import { isAlive, launch, root, until } from './processes.ts';
 
 export const MINILM = 'hf:Xenova/all-MiniLM-L6-v2';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { findRedisServer } from '../../src/cli/redis/find.ts';
+import { findRedisServer } from '../../src/embedded-redis/find.ts';
 import { folderWith, freePort, launch, onCleanUp, root } from './processes.ts';
 
 export const redisServerPath = () =>

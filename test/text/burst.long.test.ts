@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { embeddingTask } from '../../workers/tasks/text/embedding.ts';
+import { embeddingTask } from '../../workers/models/tasks/text/embedding.ts';
 import { MINILM, resolved } from '../support/hub.ts';
 import { startSluice } from '../support/sluice.ts';
 import { largestGap, openTask } from './support.ts';

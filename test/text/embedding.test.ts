@@ -3,7 +3,7 @@ import { SetupError } from '../../src/core/errors.ts';
 import { encodeJson } from '../../src/core/json.ts';
 import { decodeFrame } from '../../src/core/tensor/frame.ts';
 import { tensorOf, valuesOf } from '../../src/core/tensor/tensor.ts';
-import { embeddingTask } from '../../workers/tasks/text/embedding.ts';
+import { embeddingTask } from '../../workers/models/tasks/text/embedding.ts';
 import { MINILM, resolved } from '../support/hub.ts';
 import { folderWith } from '../support/processes.ts';
 import { cosine, largestGap, lengthOf, openTask, references, textOf, vectorOf } from './support.ts';

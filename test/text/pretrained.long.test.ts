@@ -1,6 +1,6 @@
 // Real pretrained models behind `sluice serve`, against what Python made of the same texts.
 import { beforeAll, expect, test } from 'vitest';
-import { loadTokenizer } from '../../workers/tasks/text/tokenizer.ts';
+import { loadTokenizer } from '../../workers/models/tasks/text/tokenizer.ts';
 import { downloaded, exported, MINILM } from '../support/hub.ts';
 import { startSluice } from '../support/sluice.ts';
 import { cosine, expectPythonIds, largestGap, references, textOf, vectorOf } from './support.ts';

@@ -3,8 +3,8 @@ import { beforeAll, expect, test } from 'vitest';
 import { decodeText } from '../../src/core/bytes.ts';
 import { encodeJson } from '../../src/core/json.ts';
 import { tensorOf } from '../../src/core/tensor/tensor.ts';
-import { textClassificationTask } from '../../workers/tasks/text/classification.ts';
-import { rerankTask } from '../../workers/tasks/text/rerank.ts';
+import { textClassificationTask } from '../../workers/models/tasks/text/classification.ts';
+import { rerankTask } from '../../workers/models/tasks/text/rerank.ts';
 import { MINILM, resolved } from '../support/hub.ts';
 import { folderWith } from '../support/processes.ts';
 

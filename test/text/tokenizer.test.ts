@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
-import { loadTokenizer, shareRoom } from '../../workers/tasks/text/tokenizer.ts';
+import { loadTokenizer, shareRoom } from '../../workers/models/tasks/text/tokenizer.ts';
 import { MINILM, resolved } from '../support/hub.ts';
 import { folderWith } from '../support/processes.ts';
 import { expectPythonIds, references, source, textOf } from './support.ts';

@@ -10,12 +10,12 @@ import {
   nextToServe,
   type Room,
 } from '../../src/core/placement.ts';
-import type { RedisLink } from '../../src/queue/link.ts';
-import type { ClaimedJob, Outcome, Turn } from '../../src/queue/turn.ts';
-import { type Standing, TurnDesk } from '../../src/queue/turn-desk.ts';
-import { Bell } from '../shared/bell.ts';
-import type { AssignModels } from '../shared/messages.ts';
-import { Drain, refuseAll } from './drain.ts';
+import type { RedisLink } from '../../src/queue/redis/link.ts';
+import type { ClaimedJob, Outcome, Turn } from '../../src/queue/leases/lease.ts';
+import { type Standing, TurnDesk } from '../../src/queue/leases/lease-client.ts';
+import { Bell } from '../../src/core/wakeup.ts';
+import type { AssignModels } from '../process/messages.ts';
+import { Drain, refuseAll } from './model-loop.ts';
 import { HostedModel } from './hosted-model.ts';
 import type { Reporter } from './reporter.ts';
 import type { Runner, SliceContext } from './runner.ts';

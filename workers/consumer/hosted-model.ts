@@ -4,12 +4,12 @@ import type { DeathReport, ModelFacts } from '../../src/core/catalogue.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { stringifyJson } from '../../src/core/json.ts';
 import type { Candidate } from '../../src/core/placement.ts';
-import type { Turn } from '../../src/queue/turn.ts';
+import type { Turn } from '../../src/queue/leases/lease.ts';
 import { EngineDied } from '../engine/engine.ts';
-import type { ModelStanding } from '../shared/messages.ts';
-import type { ResolvedModel } from '../shared/model.ts';
+import type { ModelStanding } from '../process/messages.ts';
+import type { ResolvedModel } from '../../src/core/resolved-model.ts';
 import { Runner, type SliceContext } from './runner.ts';
-import type { Batching } from './trial.ts';
+import type { Batching } from './warm-up.ts';
 
 export interface ModelEvents {
   onChange(): void;

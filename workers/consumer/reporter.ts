@@ -2,8 +2,8 @@ import type { DeathReport } from '../../src/core/catalogue.ts';
 import { modelTarget } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import { Meter, type TimedJob } from '../../src/core/metrics/meter.ts';
-import type { Counters } from '../../src/queue/counters.ts';
-import type { ToSupervisor } from '../shared/messages.ts';
+import type { Counters } from '../../src/queue/redis/counters.ts';
+import type { ToSupervisor } from '../process/messages.ts';
 import type { HostedModel } from './hosted-model.ts';
 
 /** What a consumer tells its supervisor, and what it adds to the shared counters. */

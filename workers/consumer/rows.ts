@@ -8,7 +8,7 @@ import {
   type Tensor,
   type Tensors,
 } from '../../src/core/tensor/tensor.ts';
-import type { Task } from '../tasks/task.ts';
+import type { Task } from '../models/tasks/task.ts';
 
 export interface Layout {
   /** Null when the inputs disagree about it, so that they cannot be joined with others. */

@@ -3,10 +3,10 @@ import type { Environment } from '../../src/core/config/config.ts';
 import type { Log } from '../../src/core/log.ts';
 import type { Engine } from '../engine/engine.ts';
 import { startEngine } from '../engine/start.ts';
-import type { ResolvedModel, SlicePlan } from '../shared/model.ts';
-import { loadTask } from '../tasks/load.ts';
-import type { Task } from '../tasks/task.ts';
-import { type Batching, trial } from './trial.ts';
+import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
+import { loadTask } from '../models/tasks/load.ts';
+import type { Task } from '../models/tasks/task.ts';
+import { type Batching, trial } from './warm-up.ts';
 
 /** What every model in a slice shares. */
 export interface SliceContext {

@@ -1,6 +1,6 @@
 // The command line and environment of an engine.
 import type { Environment } from '../../src/core/config/config.ts';
-import { programPath } from '../shared/spawn.ts';
+import { programPath } from '../process/spawn.ts';
 import pythonEngine from './engine.py';
 import type { EngineOptions } from './engine.ts';
 

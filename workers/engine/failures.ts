@@ -1,7 +1,7 @@
 // Turns what a runtime said into words that a caller may see.
 import { basename } from 'node:path';
 import { clip } from '../../src/core/text.ts';
-import { saysOutOfMemory, type Verdict } from '../shared/death.ts';
+import { saysOutOfMemory, type Verdict } from '../process/death.ts';
 import type { EngineOptions } from './engine.ts';
 import type { Failure } from './protocol.ts';
 

@@ -3,7 +3,7 @@ import { readSync, writevSync } from 'node:fs';
 import { messageOf } from '../../src/core/errors.ts';
 import { decodeFrame, frameParts } from '../../src/core/tensor/frame.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
-import { ignoreGroupSignals } from '../shared/signals.ts';
+import { ignoreGroupSignals } from '../process/signals.ts';
 import { loadGraph, UnservableGraph } from './onnx.ts';
 import { CHANNEL_FD, type Failure, type Load, type Loaded } from './protocol.ts';
 

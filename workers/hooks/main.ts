@@ -4,7 +4,7 @@ import { performance } from 'node:perf_hooks';
 import { inspect } from 'node:util';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import { clip } from '../../src/core/text.ts';
-import { ignoreGroupSignals } from '../shared/signals.ts';
+import { ignoreGroupSignals } from '../process/signals.ts';
 import { createHooks } from './hooks.ts';
 import { inAuthorsTerms } from './module.ts';
 import type { Call, Failure, Reply } from './protocol.ts';

@@ -3,7 +3,7 @@ import type { ErrorCode, ErrorDetails } from '../../src/core/errors.ts';
 import type { PayloadFormat } from '../../src/core/job.ts';
 import type { Json } from '../../src/core/json.ts';
 import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
-import type { Recipe } from '../tasks/image/recipe.ts';
+import type { Recipe } from './image/recipe.ts';
 
 /** One ES module that holds a handler and the files it imports, with its source map. */
 export interface Compiled {

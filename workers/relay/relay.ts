@@ -1,10 +1,10 @@
 // A relay worker: takes a turn at every upstream that has calls waiting.
 import type { Target } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
-import type { RedisLink } from '../../src/queue/link.ts';
-import { type Standings, TurnDesk } from '../../src/queue/turn-desk.ts';
-import { Bell } from '../shared/bell.ts';
-import { Dispatch } from './dispatch.ts';
+import type { RedisLink } from '../../src/queue/redis/link.ts';
+import { type Standings, TurnDesk } from '../../src/queue/leases/lease-client.ts';
+import { Bell } from '../../src/core/wakeup.ts';
+import { Dispatch } from './relay-loop.ts';
 import type { Upstream } from './upstream.ts';
 
 export class Relay {

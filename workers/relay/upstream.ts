@@ -2,7 +2,7 @@ import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
 import { type Target, upstreamTarget } from '../../src/core/job.ts';
 import type { Log } from '../../src/core/log.ts';
 import { type PacedLimit, paceLimits, parseLimits } from '../../src/core/relay/pacing.ts';
-import type { Counters } from '../../src/queue/counters.ts';
+import type { Counters } from '../../src/queue/redis/counters.ts';
 import { type Dial, dialerOf } from './connection.ts';
 import { credentialsOf } from './credentials.ts';
 

@@ -6,13 +6,13 @@ import type { DeathReport } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
-import { explainDeath } from '../shared/death.ts';
-import type { Start, ToChild, ToSupervisor } from '../shared/messages.ts';
-import type { SlicePlan } from '../shared/model.ts';
-import { killGroup, programPath, spawnBound } from '../shared/spawn.ts';
-import { type Watch, watchChild } from '../shared/watch-child.ts';
+import { explainDeath } from '../process/death.ts';
+import type { Start, ToChild, ToSupervisor } from '../process/messages.ts';
+import type { SlicePlan } from '../../src/core/resolved-model.ts';
+import { killGroup, programPath, spawnBound } from '../process/spawn.ts';
+import { type Watch, watchChild } from '../process/watch-child.ts';
 import { pinnedTo } from './machine.ts';
-import { failuresAfter, restartDelayMs } from './restarts.ts';
+import { failuresAfter, restartDelayMs } from '../process/restarts.ts';
 
 export interface ChildOptions {
   program: 'consumer' | 'relay' | 'webhooks';

@@ -4,9 +4,9 @@ import { stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { limits } from '../../src/core/limits.ts';
-import type { ResolvedModel } from '../shared/model.ts';
-import { externalDataOf } from './sources/external-data.ts';
-import { SIDE_FILES } from './sources/layout.ts';
+import type { ResolvedModel } from '../../src/core/resolved-model.ts';
+import { externalDataOf } from '../models/sources/external-data.ts';
+import { SIDE_FILES } from '../models/sources/layout.ts';
 
 function filesOf({ path, runtime, task, folders, settings }: ResolvedModel): string[] {
   const weights = runtime === 'onnx' ? externalDataOf(path).map((name) => join(dirname(path), name)) : [];

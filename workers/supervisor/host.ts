@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import type { Config, Environment } from '../../src/core/config/config.ts';
 import type { ModelSettings } from '../../src/core/config/models.ts';
 import type { Log } from '../../src/core/log.ts';
-import type { SlicePlan } from '../shared/model.ts';
+import type { SlicePlan } from '../../src/core/resolved-model.ts';
 import { readMachine } from './machine.ts';
 import { listModels } from './model-list.ts';
 import { planSlices } from './plan.ts';

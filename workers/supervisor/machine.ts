@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { availableParallelism, totalmem } from 'node:os';
 import { dirname, join, relative } from 'node:path';
-import { readKernelFile } from '../shared/kernel-file.ts';
+import { readKernelFile } from '../process/kernel-file.ts';
 
 export interface Machine {
   /** The hyperthreads of one core lie side by side, so that a slice gets whole cores where it can. */

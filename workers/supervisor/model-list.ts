@@ -5,7 +5,7 @@ import type { Config } from '../../src/core/config/config.ts';
 import { type ModelSettings, modelSettings } from '../../src/core/config/models.ts';
 import { nameOfSource } from '../../src/core/config/source-name.ts';
 import { messageOf, SetupError } from '../../src/core/errors.ts';
-import { PYTHON_MODULE } from './sources/layout.ts';
+import { PYTHON_MODULE } from '../models/sources/layout.ts';
 
 const isFolder = (path: string) => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
 const isGraph = (name: string) => /\.onnx$/i.test(name);

@@ -3,7 +3,7 @@ import type { Environment } from '../../src/core/config/config.ts';
 import type { SliceSettings } from '../../src/core/config/slices.ts';
 import { SetupError } from '../../src/core/errors.ts';
 import { formatBytes } from '../../src/core/text.ts';
-import type { SlicePlan } from '../shared/model.ts';
+import type { SlicePlan } from '../../src/core/resolved-model.ts';
 import { type Machine, parseRanges } from './machine.ts';
 
 export interface Plan {

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ModelEntry } from '../../src/core/catalogue.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
-import type { HostRegistry, Publication } from '../../src/queue/host-registry.ts';
+import type { HostRegistry, Publication } from '../../src/queue/catalogue/host-registry.ts';
 
 export interface PublisherOptions {
   registry: HostRegistry;

@@ -7,17 +7,17 @@ import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { Log } from '../../src/core/log.ts';
 import { deathCounter } from '../../src/core/metrics/counters.ts';
-import { HostRegistry, type Publication } from '../../src/queue/host-registry.ts';
-import { connectRedis, type RedisLink } from '../../src/queue/link.ts';
-import type { LogSettings } from '../shared/log.ts';
-import type { ToSupervisor } from '../shared/messages.ts';
-import { Crew } from './crew.ts';
+import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
+import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
+import type { LogSettings } from '../process/log.ts';
+import type { ToSupervisor } from '../process/messages.ts';
+import { Crew } from './child-pool.ts';
 import type { Host } from './host.ts';
-import { Library } from './library.ts';
+import { Library } from './model-resolver.ts';
 import { listModels } from './model-list.ts';
-import { entryOf, healthOf, type Offer } from './offer.ts';
+import { entryOf, healthOf, type Offer } from './model-assignment.ts';
 import { Publisher } from './publisher.ts';
-import { showDownloads } from './sources/progress.ts';
+import { showDownloads } from '../models/sources/progress.ts';
 
 export interface SupervisorOptions {
   host: Host;

@@ -1,16 +1,16 @@
 import type { Job } from '../../src/core/job.ts';
-import { connectRedis } from '../../src/queue/link.ts';
-import { runAsChild, tellSupervisor } from '../shared/child.ts';
-import type { WebhooksStart } from '../shared/messages.ts';
-import type { Courier } from './courier.ts';
-import { Sender } from './sender.ts';
+import { connectRedis } from '../../src/queue/redis/link.ts';
+import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
+import type { WebhooksStart } from '../process/messages.ts';
+import type { Courier } from './webhook-client.ts';
+import { Sender } from './webhook-worker.ts';
 
 runAsChild<WebhooksStart>('webhooks', ({ redis, workerId, webhooks, secrets }, log) => {
   const link = connectRedis(redis, log);
   // Loaded by the first delivery, since on many hosts none ever comes.
   let courier: Promise<Courier> | undefined;
   async function deliver(job: Job) {
-    courier ??= import('./courier.ts').then(
+    courier ??= import('./webhook-client.ts').then(
       ({ Courier }) => new Courier(webhooks, new Map(Object.entries(secrets))),
     );
     return (await courier).deliver(job);

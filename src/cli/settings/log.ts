@@ -1,4 +1,4 @@
-import type { LogSettings } from '../../../workers/shared/log.ts';
+import type { LogSettings } from '../../../workers/process/log.ts';
 import type { Environment } from '../../core/config/config.ts';
 import { SetupError } from '../../core/errors.ts';
 

@@ -10,7 +10,7 @@ import { tomlLayer } from '../../core/config/layers.ts';
 import { webhookSecrets } from '../../core/config/webhooks.ts';
 import { messageOf, SetupError } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
-import { makeDataDir } from './data-dir.ts';
+import { makeDataDir } from '../../storage/data-dir.ts';
 import { readText } from './read-text.ts';
 
 function readKept(file: string): Map<string, string[]> {

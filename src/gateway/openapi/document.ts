@@ -1,7 +1,7 @@
 // The OpenAPI document, made from the schemas that validate requests.
 import { z } from 'zod';
 import manifest from '../../../package.json' with { type: 'json' };
-import { problemOf } from '../reply.ts';
+import { problemOf } from '../http/reply.ts';
 import { aPrediction, operations, predictions, relay } from './native.ts';
 import { type Content, fitting, type Operation } from './operation.ts';
 import { openAi, openInference, sageMaker } from './protocols.ts';

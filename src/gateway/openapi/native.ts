@@ -1,7 +1,7 @@
 // Sluice's own routes.
 import { z } from 'zod';
 import { predictionOf } from '../../core/prediction.ts';
-import { createPredictionSchema, listPredictionsSchema } from '../native/schemas.ts';
+import { createPredictionSchema, listPredictionsSchema } from '../protocols/native/schemas.ts';
 import { recentJobsSchema, summaryOf } from '../operations/jobs.ts';
 import { activityOf } from '../operations/metrics.ts';
 import { statusOf } from '../operations/status.ts';

@@ -1,16 +1,16 @@
 // Other servers' protocols, each with its own shape of error.
 import { z } from 'zod';
-import { datatypes } from '../open-inference/datatypes.ts';
+import { datatypes } from '../protocols/open-inference/datatypes.ts';
 import {
   modelConfiguration,
   modelMetadata,
   repositoryEntry,
   serverMetadata,
-} from '../open-inference/metadata.ts';
-import { inferRequestSchema, repositoryIndexSchema } from '../open-inference/schemas.ts';
-import { openAiErrorOf } from '../openai/errors.ts';
-import { embeddingsRequestSchema } from '../openai/schemas.ts';
-import { invocationSchema } from '../sagemaker/schemas.ts';
+} from '../protocols/open-inference/metadata.ts';
+import { inferRequestSchema, repositoryIndexSchema } from '../protocols/open-inference/schemas.ts';
+import { openAiErrorOf } from '../protocols/openai/errors.ts';
+import { embeddingsRequestSchema } from '../protocols/openai/schemas.ts';
+import { invocationSchema } from '../protocols/sagemaker/schemas.ts';
 import { plainInput, submitting } from './native.ts';
 import { fitting, json, jsonFrom, type Operation } from './operation.ts';
 

@@ -2,7 +2,7 @@ import { type Context, Hono } from 'hono';
 import { canServe, modelHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Gateway } from '../gateway.ts';
-import { jsonReply } from '../reply.ts';
+import { jsonReply } from '../http/reply.ts';
 
 const notReady = (why: string) => new SluiceError('not_ready', `Not ready: ${why}.`, { retryAfterMs: 1000 });
 

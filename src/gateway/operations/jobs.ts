@@ -5,10 +5,10 @@ import { ANONYMOUS } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
-import { authenticateAdmin } from '../auth.ts';
+import { authenticateAdmin } from '../http/auth.ts';
 import type { Gateway } from '../gateway.ts';
-import { jsonReply, originOf } from '../reply.ts';
-import { validate } from '../validation.ts';
+import { jsonReply, originOf } from '../http/reply.ts';
+import { validate } from '../http/validation.ts';
 
 export const recentJobsSchema = z.object({
   only: z.enum(['failed', 'webhook'], { error: '"failed" or "webhook"' }).optional(),

@@ -12,10 +12,10 @@ import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
 import { totalOf } from '../../core/metrics/counters.ts';
 import { byStage, sumStages } from '../../core/metrics/stages.ts';
 import type { UpstreamUse } from '../../core/relay/pacing.ts';
-import { authenticateAdmin } from '../auth.ts';
+import { authenticateAdmin } from '../http/auth.ts';
 import type { Gateway } from '../gateway.ts';
 import { paceStatusOf } from '../relay/status.ts';
-import { jsonReply } from '../reply.ts';
+import { jsonReply } from '../http/reply.ts';
 
 const trafficOf = (backlog: Backlog | undefined) => ({
   queued: backlog?.queued ?? 0,

@@ -6,8 +6,8 @@ import { type Call, encodeMessage } from '../../core/relay/message.ts';
 import { dropParameters, mayClimb } from '../../core/relay/path.ts';
 import { costOf, estimateCost } from '../../core/relay/tokens.ts';
 import { quote } from '../../core/text.ts';
-import { bearerOf } from '../auth.ts';
-import { readRawBody } from '../body.ts';
+import { bearerOf } from '../http/auth.ts';
+import { readRawBody } from '../http/body.ts';
 import type { Gateway } from '../gateway.ts';
 
 /** The caller's Sluice key, wherever its SDK puts one. */

@@ -3,8 +3,8 @@ import { encodeText } from '../../core/bytes.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { type Chunk, decodeMessage, type ReplyHead, type UpstreamReply } from '../../core/relay/message.ts';
 import type { Gateway } from '../gateway.ts';
-import type { ReplyHeaders } from '../reply.ts';
-import { outputOf, type Submitted } from '../submit.ts';
+import type { ReplyHeaders } from '../http/reply.ts';
+import { outputOf, type Submitted } from '../submit/submit.ts';
 
 const BODILESS = [204, 205, 304];
 /** For a stream's last event to reach the socket before that is closed. */

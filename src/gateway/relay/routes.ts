@@ -8,12 +8,12 @@ import { predictionOf } from '../../core/prediction.ts';
 import { encodeMessage } from '../../core/relay/message.ts';
 import { parseLimits, refusalOfCost } from '../../core/relay/pacing.ts';
 import { quote, suggest } from '../../core/text.ts';
-import { authenticate, type Caller } from '../auth.ts';
+import { authenticate, type Caller } from '../http/auth.ts';
 import type { Gateway } from '../gateway.ts';
-import { parsePrefer } from '../headers.ts';
-import { withCatalogue } from '../models.ts';
-import { type ErrorShape, errorHandler, jsonReply, originOf, problemHeaders, problemOf } from '../reply.ts';
-import { type Order, submit } from '../submit.ts';
+import { parsePrefer } from '../http/headers.ts';
+import { withCatalogue } from '../submit/models.ts';
+import { type ErrorShape, errorHandler, jsonReply, originOf, problemHeaders, problemOf } from '../http/reply.ts';
+import { type Order, submit } from '../submit/submit.ts';
 import { identityOf, readCall, secretOf } from './call.ts';
 import { followReply, sdkErrorOf, wholeReply } from './response.ts';
 

@@ -1,0 +1,125 @@
+// What the INPUT argument stands for: standard input, a file, images, or the input itself.
+import { createHash } from 'node:crypto';
+import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { basename, extname, join } from 'node:path';
+import { messageOf, SetupError } from '../core/errors.ts';
+import { parseJson } from '../core/json.ts';
+import { quote } from '../core/text.ts';
+import { counted } from '../cli/terminal.ts';
+import { jsonIn, rowsOf } from './formats.ts';
+import { linesOf } from './lines.ts';
+import { inputOf, type Reading, type Row, rowOf } from './row.ts';
+
+export interface Survey {
+  /** Changes if the input does. */
+  digest: string;
+  /** Its lines, or its files. */
+  size: number;
+}
+
+export interface Source {
+  rows: AsyncIterable<Row> | Row[];
+  /** One input, whose output needs no row number. */
+  isSingle?: boolean;
+  /** Absent for a stream, which can be read only once. */
+  survey?(): Promise<Survey>;
+}
+
+const IMAGE = /\.(jpe?g|jfif|png|webp|gif|tiff?|avif|hei[cf]|bmp)$/i;
+
+function imageRow(path: string, file: string, reading: Reading): Row {
+  const type = extname(path)
+    .slice(1)
+    .toLowerCase()
+    .replace(/^(jpg|jfif)$/, 'jpeg');
+  return { file, input: () => inputOf(`data:image/${type};base64,${readFileSync(path, 'base64')}`, reading) };
+}
+
+function requireImageModel({ model }: Reading, path: string): void {
+  if (model.task === 'image-classification' || model.task === 'custom') return;
+  throw new SetupError(`${path} is read as images, but ${quote(model.name)}'s task is ${model.task}.`);
+}
+
+/** Links to folders are not followed, since they can form a loop. */
+function filesUnder(folder: string, within = ''): string[] {
+  return readdirSync(join(folder, within), { withFileTypes: true })
+    .filter(({ name }) => !/^(\.|__MACOSX$)/.test(name))
+    .flatMap((entry) => {
+      const path = join(within, entry.name);
+      return entry.isDirectory() ? filesUnder(folder, path) : path;
+    });
+}
+
+function folderSource(folder: string, reading: Reading): Source {
+  requireImageModel(reading, folder);
+  const files = filesUnder(folder).sort();
+  const images = files.filter((file) => IMAGE.test(file));
+  const other = files.find((file) => !IMAGE.test(file));
+  if (other)
+    reading.note(
+      `Skipped ${counted(files.length - images.length, 'file')} with no image's extension, such as ${other}.`,
+    );
+  return {
+    rows: images.map((file) => imageRow(join(folder, file), file, reading)),
+    async survey() {
+      const hash = createHash('sha256');
+      for (const file of images) {
+        const stats = statSync(join(folder, file), { throwIfNoEntry: false });
+        hash.update(JSON.stringify([file, stats?.size, stats?.mtimeMs]));
+      }
+      return { digest: hash.digest('hex'), size: images.length };
+    },
+  };
+}
+
+async function* bytesOf(path: string): AsyncGenerator<Buffer> {
+  try {
+    yield* createReadStream(path);
+  } catch (error) {
+    throw new SetupError(`Cannot read ${path}: ${messageOf(error)}.`);
+  }
+}
+
+async function surveyFile(path: string, encoding: string | undefined): Promise<Survey> {
+  const hash = createHash('sha256');
+  let size = 0;
+  for await (const { text } of linesOf(bytesOf(path), encoding)) {
+    hash.update(`${text}\n`);
+    size++;
+  }
+  return { digest: hash.digest('hex'), size };
+}
+
+function literalSource(text: string, reading: Reading): Source {
+  const isUrl = /^(https?:\/\/|data:)/i.test(text);
+  const isJson = /^\s*\{/.test(text) || Array.isArray(jsonIn(text));
+  const takesText =
+    reading.model.task !== 'tensor' && (isUrl || reading.model.task !== 'image-classification');
+  const looksLikePath = !isUrl && /^\S*[/\\]\S*$|\.[a-z][a-z\d]{1,6}$/i.test(text);
+  if (!isJson && (looksLikePath || !takesText)) {
+    throw new SetupError(
+      `There is no file or folder ${quote(text)}. To send it as the input, write it as a JSON object.`,
+    );
+  }
+  try {
+    return { rows: [rowOf(isJson ? parseJson(text, 'INPUT') : text, reading)], isSingle: true };
+  } catch (error) {
+    throw new SetupError(messageOf(error));
+  }
+}
+
+export function openSource(argument: string, reading: Reading): Source {
+  if (argument === '-') {
+    if (process.stdin.isTTY) reading.note('Reading standard input: one row a line, and Ctrl-D to end.');
+    return { rows: rowsOf(process.stdin, '', reading) };
+  }
+  if (!existsSync(argument)) return literalSource(argument, reading);
+  const stats = statSync(argument);
+  if (stats.isDirectory()) return folderSource(argument, reading);
+  if (IMAGE.test(argument)) {
+    requireImageModel(reading, argument);
+    return { rows: [imageRow(argument, basename(argument), reading)], isSingle: true };
+  }
+  const rows = rowsOf(bytesOf(argument), argument, reading);
+  return stats.isFile() ? { rows, survey: () => surveyFile(argument, reading.flags.encoding) } : { rows };
+}

@@ -1,0 +1,71 @@
+// Findings about the Redis that the settings name, or about the embedded one.
+import { accessSync, constants, existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import type { Config, Environment } from '../../../core/config/config.ts';
+import { parseRedisUrl } from '../../../core/config/redis-url.ts';
+import { messageOf } from '../../../core/errors.ts';
+import { readCatalogue } from '../../../queue/catalogue/catalogue.ts';
+import { inspectRedis } from '../../../queue/redis/inspect.ts';
+import { silent, withRedis } from '../../running-instance.ts';
+import { startEmbeddedRedis } from '../../../embedded-redis/embedded.ts';
+import { type Finding, fail, ok, warn } from './finding.ts';
+
+/** Without the login. */
+function placeOf(url: string): string {
+  const location = parseRedisUrl(url);
+  return location.kind === 'unix'
+    ? location.path
+    : location.endpoints.map(({ host, port }) => `${host}:${port}`).join(',');
+}
+
+async function checkShared(config: Config, url: string): Promise<Finding[]> {
+  let cause: string | undefined;
+  try {
+    const concerns = await withRedis(
+      config,
+      url,
+      // A script shows what INFO cannot: a newer format, a Cluster, or a user who may not run scripts.
+      (link) => readCatalogue(link).then(() => inspectRedis(link)),
+      (error) => {
+        cause = messageOf(error);
+      },
+    );
+    if (concerns.length > 0) return concerns.map((concern) => warn('redis', `${placeOf(url)}: ${concern}`));
+    return [ok('redis', `${placeOf(url)} keeps an append-only file, and evicts nothing`)];
+  } catch (error) {
+    const fix = 'Start it, or correct the address and login in --redis, REDIS_URL or redis.url.';
+    return [fail('redis', `${placeOf(url)}: ${cause ?? messageOf(error)}`, fix)];
+  }
+}
+
+const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)));
+
+function checkDataDir(folder: string): Finding {
+  try {
+    accessSync(`${nearestExisting(folder)}/.`, constants.W_OK);
+    return ok('persistence', `jobs are written to ${folder} before they are acknowledged`);
+  } catch (error) {
+    const fix = 'Choose another folder with redis.data_dir or SLUICE_REDIS_DATA_DIR.';
+    return fail('persistence', `Cannot write to ${folder} (${messageOf(error)}).`, fix);
+  }
+}
+
+/** In a folder of its own, since the real one may be in use. */
+async function checkEmbedded({ redis }: Config, environment: Environment): Promise<Finding> {
+  const data_dir = mkdtempSync(join(tmpdir(), 'sluice-'));
+  const log = { ...silent, info: (_: unknown, message: string) => console.error(message) };
+  try {
+    await (await startEmbeddedRedis({ ...redis, data_dir }, environment, log)).stop();
+    return ok('redis', 'the embedded one starts');
+  } catch (error) {
+    return fail('redis', messageOf(error));
+  } finally {
+    rmSync(data_dir, { recursive: true, force: true });
+  }
+}
+
+export async function checkRedis(config: Config, environment: Environment): Promise<Finding[]> {
+  const { url, data_dir } = config.redis;
+  return url ? checkShared(config, url) : [await checkEmbedded(config, environment), checkDataDir(data_dir)];
+}

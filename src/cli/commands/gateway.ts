@@ -1,0 +1,17 @@
+import type { Environment } from '../../core/config/config.ts';
+import { startNodeGateway } from '../../entry/node.ts';
+import { requireRedisUrl, runService } from '../service.ts';
+import { loadSettings, type SettingsFlags } from '../settings/load.ts';
+
+export function gateway(flags: SettingsFlags, environment: Environment): Promise<void> {
+  return runService('gateway', environment, async (log) => {
+    const config = loadSettings('gateway', flags, environment);
+    const server = await startNodeGateway(config, requireRedisUrl('gateway', config), log);
+    console.log(`Sluice is listening on ${server.url}`);
+    return {
+      graceMs: config.server.shutdown_grace,
+      reload: () => log.warn({}, 'A gateway reads its settings only at start. Restart it to change them.'),
+      stop: () => server.close(),
+    };
+  });
+}

@@ -1,0 +1,121 @@
+// Where results go. A file is its own record of progress: its whole lines are the rows that are done.
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import * as fs from 'node:fs';
+import { createServer } from 'node:net';
+import { messageOf, SetupError } from '../../../core/errors.ts';
+import { isJsonObject } from '../../../core/json.ts';
+import { jsonIn } from '../../../bulk/formats.ts';
+import { linesOf } from '../../../bulk/lines.ts';
+
+export interface Tally {
+  rows: number;
+  bad: number;
+}
+
+export interface Output {
+  /** What an earlier run left. */
+  done: Tally;
+  canResume: boolean;
+  write(line: string): void | Promise<void>;
+  finish(): void;
+}
+
+/** What must stay the same for two runs to make one output. Each key is named in the refusal. */
+export type Run = Record<string, string>;
+
+export function standardOutput(): Output {
+  // A reader that has had enough, such as `head`, ends the run as SIGPIPE would.
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') console.error(`sluice: Cannot write the output: ${error.message}.`);
+    process.exit(error.code === 'EPIPE' ? 141 : 1);
+  });
+  return {
+    done: { rows: 0, bad: 0 },
+    canResume: false,
+    async write(line) {
+      if (!process.stdout.write(line)) await once(process.stdout, 'drain');
+    },
+    finish() {},
+  };
+}
+
+/** The claim is an abstract socket, which Linux releases however its process dies. */
+async function claim(file: number, path: string): Promise<void> {
+  if (process.platform !== 'linux') return;
+  const { dev, ino } = fs.fstatSync(file);
+  const name = createHash('sha256').update(`${dev} ${ino}`).digest('hex');
+  await once(createServer().listen(`\0sluice-predict-${name}`).unref(), 'listening').catch((error) => {
+    if (error.code === 'EADDRINUSE') throw new SetupError(`Another \`sluice predict\` is writing ${path}.`);
+  });
+}
+
+/** Counts the whole rows, and cuts off what a kill or a power cut left after them. */
+async function salvage(file: number, path: string): Promise<Tally> {
+  const { size } = fs.fstatSync(file);
+  const done = { rows: 0, bad: 0 };
+  let length = 0;
+  for await (const { text } of linesOf(fs.createReadStream(path))) {
+    const end = length + Buffer.byteLength(text) + 1;
+    const result = jsonIn(text);
+    if (!isJsonObject(result) || result.row !== done.rows + 1 || end > size) break;
+    length = end;
+    done.rows++;
+    if ('error' in result) done.bad++;
+  }
+  fs.ftruncateSync(file, length);
+  return done;
+}
+
+function requireSameRun(path: string, marker: string, run: Run | undefined): void {
+  const refuse = (why: string) =>
+    new SetupError(`${why} Add --overwrite to start again, or choose another --output.`);
+  const earlier = fs.existsSync(marker) ? jsonIn(fs.readFileSync(marker, 'utf8')) : undefined;
+  if (!isJsonObject(earlier)) throw refuse(`${path} exists, and is not an interrupted run.`);
+  if (!run) throw refuse(`Cannot resume ${path} from a stream, which may not be the same input.`);
+  const changed = Object.keys(run).find((key) => earlier[key] !== run[key]);
+  if (changed) throw refuse(`Cannot resume ${path}: the ${changed} changed since it was begun.`);
+}
+
+/** With no `run`, it cannot be resumed. */
+export async function fileOutput(path: string, run: Run | undefined, overwrite: boolean): Promise<Output> {
+  if (/\.(csv|tsv|xlsx?|parquet|npy)$/i.test(path)) {
+    throw new SetupError(
+      `The output is JSON Lines, so ${path} would mislead. Give it a name that ends in .jsonl.`,
+    );
+  }
+  function writing<T>(act: () => T): T {
+    try {
+      return act();
+    } catch (error) {
+      throw new SetupError(`Cannot write ${path}: ${messageOf(error)}.`);
+    }
+  }
+  const file = writing(() => fs.openSync(path, 'a'));
+  const marker = `${path}.resume`;
+  const output: Output = {
+    done: { rows: 0, bad: 0 },
+    canResume: false,
+    write: (line) => writing(() => fs.writeFileSync(file, line)),
+    finish() {},
+  };
+  if (!fs.fstatSync(file).isFile()) return output;
+
+  await claim(file, path);
+  if (fs.fstatSync(file).size > 0 && !overwrite) {
+    requireSameRun(path, marker, run);
+    output.done = await salvage(file, path);
+  } else {
+    writing(() => {
+      // In this order, no kill can leave old rows under a new marker.
+      fs.ftruncateSync(file);
+      if (run) fs.writeFileSync(marker, JSON.stringify(run));
+      else fs.rmSync(marker, { force: true });
+    });
+  }
+  const finish = () => {
+    fs.fsyncSync(file);
+    fs.rmSync(marker, { force: true });
+  };
+  return { ...output, canResume: run !== undefined, finish: () => writing(finish) };
+}

@@ -1,0 +1,84 @@
+// /v1/status, for a person.
+
+import { formatBytes, formatDuration } from '../../../core/text.ts';
+import type { Status } from '../../../gateway/openapi/replies.ts';
+import { formatTable, printableLines } from '../../terminal.ts';
+
+const DEATHS_SHOWN_MAX = 5;
+
+const trafficHeadings = ['QUEUED', 'RUNNING', 'OLDEST'];
+const trafficOf = ({ queued, running, oldest_age }: Status['models' | 'upstreams'][number]) => [
+  queued,
+  running,
+  queued > 0 ? formatDuration(oldest_age * 1000) : '-',
+];
+const remark = (subject: string, text: string) => printableLines(`${subject}: ${text}`, '  ');
+
+function describeModels({ models }: Status): string[][] {
+  if (models.length === 0) return [];
+  const table = formatTable([
+    ['MODEL', 'STATE', ...trafficHeadings, 'BATCH', 'LOADS', 'VERSION'],
+    ...models.map((model) => {
+      const { name, state, max_batch, loads, version } = model;
+      return [name, state, ...trafficOf(model), max_batch ?? '-', loads, version.slice(0, 12)];
+    }),
+  ]);
+  const remarks = models.flatMap(({ name, error, bottleneck, unbatched_because }) =>
+    [error, bottleneck, unbatched_because && `Runs unbatched: ${unbatched_because}`].flatMap((text) =>
+      text ? remark(name, text) : [],
+    ),
+  );
+  return [table, remarks];
+}
+
+function describeSlices({ slices, models }: Status): string[] {
+  if (slices.length === 0) return models.length > 0 ? ['No slice is running. Start `sluice worker`.'] : [];
+  return formatTable([
+    ['SLICE', 'STATE', 'BUSY', 'CORES', 'DEVICES', 'MODELS'],
+    ...slices.map(({ id, live, busy, cores, pinned, devices, models }) => [
+      id,
+      live ? 'live' : 'down',
+      `${Math.round(busy * 100)}%`,
+      pinned ? cores.join(',') : 'unpinned',
+      devices.join(',') || '-',
+      models.join(', ') || '-',
+    ]),
+  ]);
+}
+
+function describeUpstreams({ upstreams }: Status): string[] {
+  if (upstreams.length === 0) return [];
+  return formatTable([
+    ['UPSTREAM', 'STATE', ...trafficHeadings, 'USED'],
+    ...upstreams.map((upstream) => [
+      upstream.name,
+      upstream.paused_until ? `paused until ${upstream.paused_until}` : upstream.state,
+      ...trafficOf(upstream),
+      upstream.use.map(({ limit, used }) => `${Math.round(used)} of ${limit}`).join(', ') || '-',
+    ]),
+  ]);
+}
+
+function describeDeaths({ deaths }: Status): string[] {
+  if (deaths.length === 0) return [];
+  const latest = deaths
+    .slice(0, DEATHS_SHOWN_MAX)
+    .map(({ at, process, model, cause, fix }) =>
+      remark(`${at} ${process}${model ? ` of ${model}` : ''}`, `${cause}\n${fix}`),
+    );
+  return ['Latest deaths (--json has them in full):', ...latest];
+}
+
+export function describeStatus(url: string, status: Status): string {
+  const sections = [
+    [`Sluice at ${url} holds ${formatBytes(status.queue.bytes)} of jobs and results.`],
+    ...describeModels(status),
+    describeSlices(status),
+    describeUpstreams(status),
+    describeDeaths(status),
+  ];
+  return sections
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.join('\n'))
+    .join('\n\n');
+}

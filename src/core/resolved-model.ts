@@ -1,0 +1,40 @@
+import type { ModelSettings, TaskName } from './config/models.ts';
+
+/** One version of a model, with its files on this host. The supervisor resolves it; consumers load it. */
+export interface ResolvedModel {
+  name: string;
+  version: string;
+  /** With `handler` and `python` made absolute where they are paths. */
+  settings: ModelSettings;
+  runtime: 'onnx' | 'python';
+  /** The graph or the Python module. */
+  path: string;
+  /** Where to look for a tokenizer and other settings, in order: its own folder, then its origin's. */
+  folders: string[];
+  task: TaskName | 'custom';
+  /** The graph and its external weights, to guess its memory before the first load. */
+  fileBytes: number;
+}
+
+/** What a slice owns. */
+export interface SlicePlan {
+  /** Unique among all hosts, and the same across restarts of its consumer. */
+  id: string;
+  index: number;
+  cores: number[];
+  /** Compute threads for an engine. */
+  threads: number;
+  /** False where the OS cannot pin, and only `threads` limits the slice. */
+  pinned: boolean;
+  devices: string[];
+  deviceEnv: string;
+  provider: string;
+  exclusive: boolean;
+  maxModels: number | null;
+  /** What its resident engines may hold together. */
+  memoryBytes: number;
+  /** Set when `memoryBytes` is `slices.memory_limit`, so an engine that passes it is stopped. */
+  memoryEnforced: boolean;
+  /** The cgroup's limit, for death reports. */
+  cgroupMemoryBytes: number | null;
+}

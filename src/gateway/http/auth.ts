@@ -1,0 +1,81 @@
+// Who is calling. Routes ask for themselves, so that a refusal takes their protocol's error shape.
+import type { Context } from 'hono';
+import { ANONYMOUS, type KeySettings } from '../../core/config/keys.ts';
+import { SluiceError } from '../../core/errors.ts';
+import type { Allowance } from '../../core/job-store.ts';
+import { quote } from '../../core/text.ts';
+import type { Gateway } from '../gateway.ts';
+
+export interface Caller extends Pick<KeySettings, 'admin' | 'models' | 'upstreams'> {
+  /** The key's name. */
+  name: string;
+  allowance: Allowance;
+}
+
+const anonymous: Caller = { name: ANONYMOUS, admin: true, allowance: { burst: 1, maxDelayMs: 0 } };
+const loopbackHost = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;
+
+/** The time depends on the length of `given` alone. */
+function isSameSecret(given: string, secret: string): boolean {
+  let difference = given.length ^ secret.length;
+  for (let at = 0; at < given.length; at++)
+    difference |= given.charCodeAt(at) ^ secret.charCodeAt(at % secret.length);
+  return difference === 0;
+}
+
+/** With no keys, the caller's address is the only credential, and any web page can borrow it. */
+function refuseForeignPages(c: Context, { config }: Gateway): void {
+  const { allow_anonymous, cors } = config.server;
+  if (allow_anonymous) return;
+  const host = c.req.header('host') ?? '';
+  if (!loopbackHost.test(host)) {
+    const fix = 'Add [keys], or set server.allow_anonymous.';
+    throw new SluiceError(
+      'forbidden',
+      `With no keys, Sluice answers only to localhost, not to ${quote(host)}. ${fix}`,
+    );
+  }
+  const origin = c.req.header('origin');
+  const isForeign =
+    origin === undefined
+      ? c.req.header('sec-fetch-site')?.endsWith('-site')
+      : origin !== `http://${host}` && !cors.includes(origin) && !cors.includes('*');
+  if (isForeign) {
+    throw new SluiceError(
+      'forbidden',
+      "With no keys, Sluice refuses other sites' pages. List the origin in server.cors.",
+    );
+  }
+}
+
+export function bearerOf(c: Context): string | undefined {
+  return /^(?:Bearer|Token) +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
+}
+
+/** `secret` is for protocols that carry the key somewhere other than `Authorization: Bearer`. */
+export function authenticate(c: Context, gateway: Gateway, secret = bearerOf(c)): Caller {
+  const keys = Object.entries(gateway.config.keys);
+  if (keys.length === 0) {
+    refuseForeignPages(c, gateway);
+    return anonymous;
+  }
+  if (!secret)
+    throw new SluiceError('unauthorized', 'This needs an API key. Send "Authorization: Bearer KEY".');
+  const [match] = keys.filter(([, key]) => isSameSecret(secret, key.secret));
+  if (!match) throw new SluiceError('unauthorized', 'The API key is not one of those configured.');
+  const [name, { admin, models, upstreams, rate, burst, max_delay, max_bytes }] = match;
+  return {
+    name,
+    admin,
+    models,
+    upstreams,
+    allowance: { rate, burst, maxDelayMs: max_delay, maxBytes: max_bytes },
+  };
+}
+
+export function authenticateAdmin(c: Context, gateway: Gateway): Caller {
+  const caller = authenticate(c, gateway);
+  if (!caller.admin)
+    throw new SluiceError('forbidden', `This needs an admin key; keys.${caller.name}.admin is not set.`);
+  return caller;
+}

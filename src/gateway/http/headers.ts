@@ -1,0 +1,82 @@
+// The request headers that mean the same on every route, and the reply headers that answer them.
+import type { Context } from 'hono';
+import { parseDuration } from '../../core/config/units.ts';
+import { SluiceError } from '../../core/errors.ts';
+import type { Job } from '../../core/job.ts';
+import type { Quota } from '../../core/job-store.ts';
+import { limits } from '../../core/limits.ts';
+import { stagesOf } from '../../core/prediction.ts';
+import { formatDuration, quote } from '../../core/text.ts';
+import type { Caller } from './auth.ts';
+import type { ReplyHeaders } from './reply.ts';
+
+export interface Preferences {
+  respondAsync: boolean;
+  /** Infinite for a bare `wait`. */
+  waitMs?: number;
+}
+
+/** RFC 7240: the first of each name counts, and what is not understood is ignored. */
+export function parsePrefer(header = ''): Preferences {
+  const preferences = header
+    .toLowerCase()
+    .split(',')
+    .map((item) => item.split(';')[0]?.replace(/[\s"]/g, '') ?? '');
+  const wait = preferences.find((item) => /^wait(=\d+(\.\d+)?)?$/.test(item));
+  const waitMs = wait === 'wait' ? Number.POSITIVE_INFINITY : Number(wait?.slice('wait='.length)) * 1000;
+  return { respondAsync: preferences.includes('respond-async'), waitMs: waitMs > 0 ? waitMs : undefined };
+}
+
+function badHeader(field: string, expected: string, got: string): SluiceError {
+  return new SluiceError('malformed_request', `${field}: expected ${expected}, got ${quote(got)}.`, {
+    field,
+  });
+}
+
+export function cancelAfterMsOf(c: Context): number | undefined {
+  const header = c.req.header('cancel-after');
+  if (header === undefined) return undefined;
+  const ms = parseDuration(/^[\d.]+$/.test(header) ? `${header}s` : header);
+  if (ms && ms <= limits.deadlineMsMax) return ms;
+  const expected = `seconds or a duration such as "1h30m", above zero and up to ${formatDuration(limits.deadlineMsMax)}`;
+  throw badHeader('Cancel-After', expected, header);
+}
+
+export function idempotencyKeyOf(c: Context): string | undefined {
+  const header = c.req.header('idempotency-key');
+  const key = header?.replace(/^"(.*)"$/, '$1');
+  if (key === '' || (key && key.length > 512)) throw badHeader('Idempotency-Key', '1 to 512 characters', key);
+  return key;
+}
+
+/** Values of any other form are dropped, since these go into logs and replies. */
+export function tracingOf(c: Context): { requestId?: string; traceparent?: string } {
+  return {
+    requestId: c.req.header('x-request-id')?.match(/^[\w.:=/+-]{1,128}$/)?.[0],
+    traceparent: c.req.header('traceparent')?.match(/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/)?.[0],
+  };
+}
+
+/** The parameters of both recent drafts, since each ignores the other's. */
+export function rateLimitHeaders({ allowance: { rate } }: Caller, quota: Quota | undefined): ReplyHeaders {
+  if (!rate || !quota) return {};
+  const window = Math.ceil(rate.windowMs / 1000);
+  const reset = Math.ceil(quota.resetMs / 1000);
+  return {
+    'ratelimit-policy': `"key";q=${Math.floor((rate.count * window * 1000) / rate.windowMs)};w=${window}`,
+    ratelimit: `"key";r=${quota.remaining};t=${reset};a=${quota.remaining};w=${reset}`,
+  };
+}
+
+export function jobHeaders(job: Job): ReplyHeaders {
+  const headers: ReplyHeaders = { 'x-request-id': job.spec.requestId ?? job.id };
+  const stages = stagesOf(job);
+  if (stages) {
+    headers['server-timing'] = Object.entries(stages)
+      .map(([stage, ms]) => `${stage};dur=${Math.round(ms * 100) / 100}`)
+      .join(', ');
+  }
+  if (job.report?.version) headers['sluice-version'] = job.report.version;
+  if (job.report?.truncated) headers['sluice-truncated'] = 'true';
+  return headers;
+}

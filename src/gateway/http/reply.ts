@@ -1,0 +1,62 @@
+// Replies, and the one place where errors become HTTP.
+import type { Context, ErrorHandler } from 'hono';
+import { SluiceError } from '../../core/errors.ts';
+import { stringifyJson } from '../../core/json.ts';
+import type { Gateway } from '../gateway.ts';
+import { logFailure, requestFields } from './request-log.ts';
+
+export type ReplyHeaders = Record<string, string>;
+
+export function jsonReply(body: unknown, status = 200, headers: ReplyHeaders = {}): Response {
+  return new Response(stringifyJson(body), {
+    status,
+    headers: { 'content-type': 'application/json', ...headers },
+  });
+}
+
+/** The start of the links that a caller is given. */
+export function originOf(c: Context, { config }: Gateway): string {
+  const { url } = c.req;
+  return config.server.public_url?.replace(/\/$/, '') ?? url.slice(0, url.indexOf('/', 8));
+}
+
+/** How one protocol spells an error. */
+export type ErrorShape = (error: SluiceError) => { body: unknown; status?: number; headers?: ReplyHeaders };
+
+export function problemOf({ code, message, status, details }: SluiceError) {
+  const title = code.charAt(0).toUpperCase() + code.slice(1).replaceAll('_', ' ');
+  return {
+    type: `urn:sluice:${code}`,
+    title,
+    status,
+    detail: message,
+    code,
+    field: details.field,
+    bound: details.bound,
+  };
+}
+
+export const problemHeaders: ReplyHeaders = { 'content-type': 'application/problem+json' };
+
+/** RFC 9457. */
+export const problemDetails: ErrorShape = (error) => ({ body: problemOf(error), headers: problemHeaders });
+
+export function errorHandler(gateway: Gateway, shape: ErrorShape): ErrorHandler {
+  return (thrown, c) => {
+    const error = thrown instanceof SluiceError ? thrown : masked(thrown, c, gateway);
+    if (error === thrown) logFailure(gateway.log, c, error);
+    const { body, status = error.status, headers } = shape(error);
+    const all: ReplyHeaders = { 'sluice-error': error.code, ...headers };
+    const { retryAfterMs } = error.details;
+    if (retryAfterMs !== undefined) all['retry-after'] = String(Math.ceil(retryAfterMs / 1000));
+    if (error.code === 'unauthorized') all['www-authenticate'] = 'Bearer';
+    if (error.code !== 'redis_unavailable') gateway.store(c).count(`errors|${error.code}`, 1);
+    return jsonReply(body, status, all);
+  };
+}
+
+function masked(thrown: Error, c: Context, { log }: Gateway): SluiceError {
+  const reference = crypto.randomUUID();
+  log.error({ ...requestFields(c), reference, stack: thrown.stack }, 'A request failed');
+  return new SluiceError('internal_error', `Sluice failed; its log has the cause under ${reference}.`);
+}

@@ -1,0 +1,29 @@
+// What every protocol's request schemas are made of, and how a request is checked against one.
+import { z } from 'zod';
+import { invalidInput } from '../../core/errors.ts';
+import { describe } from '../../core/text.ts';
+
+export const text = (expected: string) => z.string({ error: expected });
+export const flag = z.boolean({ error: 'true or false' });
+
+/** An option of another server's that would change the answer, and so must not be ignored. */
+export const unsupported = (expected: string) => z.null({ error: expected }).optional();
+
+/** zod checks a list's length only after it has reported on every item, so a longer one is cut first. */
+export function boundedList<Item extends z.ZodType>(item: Item, max: number, items: string) {
+  const error = `a list of at most ${max} ${items}`;
+  return z.preprocess(
+    (value) => (Array.isArray(value) && value.length > max ? value.slice(0, max + 1) : value),
+    z.array(item, { error }).max(max, { error }),
+  );
+}
+
+/** Each of the schema's error texts says what was expected. */
+export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const path = issue?.path ?? [];
+  const got = path.reduce<unknown>((parent, key) => (parent as Record<PropertyKey, unknown>)[key], value);
+  throw invalidInput(path.join('.') || 'body', issue?.message ?? 'another value', describe(got));
+}

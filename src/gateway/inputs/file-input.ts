@@ -1,0 +1,17 @@
+import type { ModelEntry } from '../../core/catalogue.ts';
+import { taskOf } from '../submit/models.ts';
+import { strictText, toBase64 } from './encodings.ts';
+
+export interface FileInput {
+  contentType: string;
+  content: Uint8Array;
+}
+
+const textTasks = ['embedding', 'rerank', 'text-classification'];
+
+/** A file as a JSON value: a data URI, or its text for a model that would take the URI itself for the text. */
+export function valueOfFile({ contentType, content }: FileInput, model: ModelEntry, field: string): string {
+  if (textTasks.includes(taskOf(model))) return strictText(content, field, 'a file of UTF-8 text');
+  const type = /^[\w.+-]{1,80}\/[\w.+-]{1,100}/.exec(contentType)?.[0] ?? 'application/octet-stream';
+  return `data:${type};base64,${toBase64(content)}`;
+}

@@ -1,0 +1,91 @@
+// An input names an upload by its URL. The job gets a copy, so it needs no fetch and outlives the file.
+import type { Context } from 'hono';
+import { decodeText } from '../../core/bytes.ts';
+import { SluiceError } from '../../core/errors.ts';
+import { FILE_ID_PREFIX } from '../../core/files.ts';
+import { encodeJson, isJsonObject, type Json, parseJson } from '../../core/json.ts';
+import { limits } from '../../core/limits.ts';
+import { formatBytes } from '../../core/text.ts';
+import type { Gateway } from '../gateway.ts';
+import { findModel, type ModelOrder } from '../submit/models.ts';
+import { valueOfFile } from './file-input.ts';
+
+type Order = Pick<ModelOrder, 'caller' | 'model' | 'format' | 'payload' | 'identity'>;
+type Send<Given, Result> = (c: Context, gateway: Gateway, order: Given) => Promise<Result>;
+
+const SLASH = 0x2f;
+/** At any origin, since the upload may have gone through another gateway. */
+const uploadUrl = new RegExp(`^https?://\\S{1,2000}/v1/files/(${FILE_ID_PREFIX}[0-9a-f]{32})$`);
+const fileIdIn = (text: string) => uploadUrl.exec(text)?.[1];
+
+function mapStrings(value: Json, change: (text: string) => string): Json {
+  if (typeof value === 'string') return change(value);
+  if (Array.isArray(value)) return value.map((item) => mapStrings(item, change));
+  if (!isJsonObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapStrings(item, change)]));
+}
+
+/** How many times the input names each file. */
+function mentionsIn(input: Json): Map<string, number> {
+  const mentions = new Map<string, number>();
+  mapStrings(input, (text) => {
+    const id = fileIdIn(text);
+    if (id) mentions.set(id, (mentions.get(id) ?? 0) + 1);
+    return text;
+  });
+  return mentions;
+}
+
+async function valuesOfFiles(c: Context, gateway: Gateway, order: Order, mentions: Map<string, number>) {
+  const maxBytes = gateway.config.server.max_body;
+  const tooMuch = () =>
+    new SluiceError(
+      'body_too_large',
+      `input: expected at most ${limits.itemsPerJobMax} files, of ${formatBytes(maxBytes)} in all (server.max_body).`,
+      { field: 'input', bound: 'server.max_body' },
+    );
+  if (mentions.size > limits.itemsPerJobMax) throw tooMuch();
+  const model = await findModel(c, gateway, order.caller, order.model);
+  const values = new Map<string | undefined, string>();
+  let bytes = 0;
+  for (const [id, times] of mentions) {
+    const file = await gateway.store(c).files.read(order.caller.name, id);
+    bytes += file.size * times;
+    if (bytes > maxBytes) throw tooMuch();
+    values.set(id, valueOfFile(file, model, 'input'));
+  }
+  return values;
+}
+
+async function sendCopies<Given extends Order, Result>(
+  c: Context,
+  gateway: Gateway,
+  order: Given,
+  send: Send<Given, Result>,
+): Promise<Result> {
+  const input = parseJson(order.payload);
+  const mentions = mentionsIn(input);
+  if (mentions.size === 0) return send(c, gateway, order);
+  const values = await valuesOfFiles(c, gateway, order, mentions);
+  const payload = encodeJson(mapStrings(input, (text) => values.get(fileIdIn(text)) ?? text));
+  const result = await send(c, gateway, { ...order, payload, identity: order.payload });
+  // The job stands whether or not this succeeds, and the files expire anyway.
+  await gateway
+    .store(c)
+    .files.release(order.caller.name, [...mentions.keys()])
+    .catch(() => {});
+  return result;
+}
+
+/** Sends an order, with the content of any uploads that its input names. */
+export function withUploads<Given extends Order, Result>(
+  c: Context,
+  gateway: Gateway,
+  order: Given,
+  send: Send<NoInfer<Given>, Result>,
+): Promise<Result> {
+  const { format, payload } = order;
+  const mayNameOne =
+    format === 'json' && payload.includes(SLASH) && decodeText(payload).includes(FILE_ID_PREFIX);
+  return mayNameOne ? sendCopies(c, gateway, order, send) : send(c, gateway, order);
+}

@@ -1,0 +1,113 @@
+// /v1/predictions: create, wait, poll, list, cancel and redeliver.
+import { type Context, Hono } from 'hono';
+import { invalidInput, SluiceError } from '../../../core/errors.ts';
+import { encodeJson, parseJson } from '../../../core/json.ts';
+import { predictionOf } from '../../../core/prediction.ts';
+import { clip } from '../../../core/text.ts';
+import { authenticate } from '../../http/auth.ts';
+import { readBody } from '../../http/body.ts';
+import type { Gateway } from '../../gateway.ts';
+import { jobHeaders, parsePrefer } from '../../http/headers.ts';
+import { type ModelOrder, submitToModel } from '../../submit/models.ts';
+import { refuseClientSettings } from '../replicate/client-settings.ts';
+import { withUploads } from '../../inputs/uploads.ts';
+import { jsonReply, originOf, type ReplyHeaders } from '../../http/reply.ts';
+import { waitOf } from '../../submit/submit.ts';
+import { validate } from '../../http/validation.ts';
+import { parseReference, referenceOf } from '../../submit/references.ts';
+import { createPredictionSchema, listPredictionsSchema } from './schemas.ts';
+
+/** Clients time out soon after the wait that they asked for. */
+const EARLY_MS = 50;
+
+function preferredWait(c: Context, { config }: Gateway): { waitMs?: number; headers: ReplyHeaders } {
+  const { waitMs } = parsePrefer(c.req.header('prefer'));
+  if (waitMs === undefined) return { headers: {} };
+  const grantedMs = Math.min(waitMs, config.server.max_wait);
+  return {
+    waitMs: Math.max(grantedMs / 2, grantedMs - EARLY_MS),
+    headers: { 'preference-applied': `wait=${Math.ceil(grantedMs / 1000)}` },
+  };
+}
+
+/** The model's name and its version, from wherever the caller put them. All that are given must agree. */
+function namedIn(...references: (string | null | undefined)[]): { name: string; version?: string } {
+  const parts = references.flatMap((reference) => (reference ? [parseReference(reference)] : []));
+  const words = new Set(parts.flatMap(({ name, version }) => (version ? [name, version] : [name])));
+  const [name, version, another] = words;
+  if (!name) throw invalidInput('model', "a model's name, or a version", 'nothing');
+  if (another) throw invalidInput('version', 'one model and one version', clip([...words].join(', '), 300));
+  return { name, version };
+}
+
+async function createPrediction(c: Context, gateway: Gateway): Promise<Response> {
+  const caller = authenticate(c, gateway);
+  const body = validate(createPredictionSchema, parseJson(await readBody(c, gateway)));
+  refuseClientSettings(body.input);
+  const model = await referenceOf(c, gateway, caller, namedIn(c.req.param('name'), body.model, body.version));
+
+  const wait = preferredWait(c, gateway);
+  const order: ModelOrder = {
+    caller,
+    model,
+    format: 'json',
+    payload: encodeJson(body.input),
+    pollable: true,
+    waitMs: wait.waitMs,
+    priority: body.priority ?? undefined,
+    webhook: body.webhook ?? undefined,
+  };
+  const { job, headers } = await withUploads(c, gateway, order, submitToModel);
+  const prediction = predictionOf(job, originOf(c, gateway));
+  // Replicate's clients take any other status on this reply as final.
+  if (prediction.status === 'processing') prediction.status = 'starting';
+  return jsonReply(prediction, 201, { ...headers, ...wait.headers, location: prediction.urls.get });
+}
+
+/** A time with no offset is UTC, not the gateway's own zone. */
+const msOf = (instant: string) => Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(instant) ? instant : `${instant}Z`);
+
+async function listPredictions(c: Context, gateway: Gateway): Promise<Response> {
+  const caller = authenticate(c, gateway);
+  const { created_after, created_before, cursor } = validate(listPredictionsSchema, c.req.query());
+  const { jobs, next } = await gateway.store(c).list(caller.name, {
+    before: cursor ? Number(cursor) : created_before ? msOf(created_before) : undefined,
+    after: created_after ? msOf(created_after) : undefined,
+  });
+  const origin = originOf(c, gateway);
+  const nextQuery = new URLSearchParams({ cursor: String(next), ...(created_after && { created_after }) });
+  return jsonReply({
+    previous: null,
+    next: next === undefined ? null : `${origin}/v1/predictions?${nextQuery}`,
+    results: jobs.map((job) => predictionOf(job, origin)),
+  });
+}
+
+const createPaths = [
+  '/v1/predictions',
+  '/v1/models/:owner/:name/predictions',
+  '/v1/deployments/:owner/:name/predictions',
+];
+
+export function predictionRoutes(gateway: Gateway): Hono {
+  return new Hono()
+    .on('POST', createPaths, (c) => createPrediction(c, gateway))
+    .get('/v1/predictions', (c) => listPredictions(c, gateway))
+    .get('/v1/predictions/:id', async (c) => {
+      const { name } = authenticate(c, gateway);
+      const { waitMs, headers } = preferredWait(c, gateway);
+      const job = await gateway.store(c).read(c.req.param('id'), name, waitOf(c, gateway, waitMs));
+      const all = { ...jobHeaders(job), ...headers, 'cache-control': 'no-store' };
+      return jsonReply(predictionOf(job, originOf(c, gateway)), 200, all);
+    })
+    .post('/v1/predictions/:id/cancel', async (c) => {
+      const job = await gateway.store(c).cancel(c.req.param('id'), authenticate(c, gateway).name);
+      return jsonReply(predictionOf(job, originOf(c, gateway)));
+    })
+    .post('/v1/predictions/:id/redeliver', async (c) => {
+      const job = await gateway.store(c).redeliver(c.req.param('id'), authenticate(c, gateway).name);
+      if (!job.delivery)
+        throw new SluiceError('conflict', 'Only a finished prediction with a webhook can be redelivered.');
+      return jsonReply(predictionOf(job, originOf(c, gateway)));
+    });
+}

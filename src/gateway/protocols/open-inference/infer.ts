@@ -1,0 +1,51 @@
+import type { Context } from 'hono';
+import { limits } from '../../../core/limits.ts';
+import { decodeFrame } from '../../../core/tensor/frame.ts';
+import type { Caller } from '../../http/auth.ts';
+import type { Gateway } from '../../gateway.ts';
+import { callModel, findModel } from '../../submit/models.ts';
+import type { ReplyHeaders } from '../../http/reply.ts';
+import { interfaceOf, payloadOf, signatureOf } from './interface.ts';
+import { decodeRawInference } from './raw-request.ts';
+import { decodeInference } from './request.ts';
+import { encodeInferReply, wantedOutputs } from './response.ts';
+import { countInference } from './statistics.ts';
+
+export interface InferCall {
+  caller: Caller;
+  /** A name or a version. */
+  reference: string;
+  body: Uint8Array;
+  /** As the caller wrote it. */
+  headerLength: string | undefined;
+}
+
+export interface InferReply {
+  body: Uint8Array;
+  /** Set if binary tensors follow the JSON. */
+  headerLength?: number;
+  headers: ReplyHeaders;
+}
+
+export async function infer(c: Context, gateway: Gateway, call: InferCall): Promise<InferReply> {
+  const { caller, reference, body, headerLength } = call;
+  const model = await findModel(c, gateway, caller, reference);
+  const signature = signatureOf(model);
+  const inference =
+    headerLength === '0' ? decodeRawInference(body, interfaceOf(model)) : decodeInference(body, headerLength);
+  // A misspelt output is refused before it costs a run.
+  const outputNames = inference.outputs && signature?.outputs.map(({ name }) => name);
+  if (outputNames) wantedOutputs(inference, outputNames);
+
+  const { priority = 0, timeout: timeoutUs } = inference.parameters ?? {};
+  const { job, output, headers } = await callModel(c, gateway, {
+    caller,
+    model: reference,
+    ...payloadOf(model, inference.feeds),
+    reply: 'tensors',
+    priority: priority > 1 ? 'low' : 'high',
+    timeoutMs: timeoutUs ? Math.min(timeoutUs / 1000, limits.deadlineMsMax) : undefined,
+  });
+  countInference(gateway.store(c), job);
+  return { ...encodeInferReply(model, inference, decodeFrame(output).tensors), headers };
+}

@@ -1,0 +1,95 @@
+// From the bytes of an infer request to tensors. Binary tensors stay views into the body.
+import { invalidInput, SluiceError } from '../../../core/errors.ts';
+import { type Json, parseJson } from '../../../core/json.ts';
+import { tensorFromJson } from '../../../core/tensor/from-json.ts';
+import {
+  arrayTypes,
+  type DataType,
+  elementCount,
+  formatShape,
+  stringOffsets,
+  type Tensor,
+  type Tensors,
+} from '../../../core/tensor/tensor.ts';
+import { quote } from '../../../core/text.ts';
+import { validate } from '../../http/validation.ts';
+import { typeByDatatype } from './datatypes.ts';
+import { type InferRequest, inferRequestSchema } from './schemas.ts';
+
+export const HEADER_LENGTH = 'inference-header-content-length';
+
+/** No bytes vouch for the other dimensions of an empty tensor, yet loops run over them. */
+const EMPTY_EXTENT_MAX = 2 ** 20;
+
+export interface Inference extends Omit<InferRequest, 'inputs'> {
+  feeds: Tensors;
+}
+
+function checkExtent(shape: number[], field: string): void {
+  if (shape.includes(0) && elementCount(shape.filter((dim) => dim > 0)) > EMPTY_EXTENT_MAX) {
+    const expected = `an empty tensor's other dimensions to span at most ${EMPTY_EXTENT_MAX} elements`;
+    throw invalidInput(`${field}.shape`, expected, formatShape(shape));
+  }
+}
+
+function jsonTensor(type: DataType, shape: number[], data: Json[], field: string): Tensor {
+  const tensor = tensorFromJson(data, type, `${field}.data`);
+  const count = elementCount(shape);
+  const fits = tensor.shape.length === 1 ? tensor.shape[0] === count : `${tensor.shape}` === `${shape}`;
+  if (fits) return { ...tensor, shape };
+  const expected = `${count} values for the shape ${formatShape(shape)}, flat or nested like it`;
+  throw invalidInput(`${field}.data`, expected, `the shape ${formatShape(tensor.shape)}`);
+}
+
+export function binaryTensor(type: DataType, shape: number[], bytes: Uint8Array, field: string): Tensor {
+  const count = elementCount(shape);
+  const refuse = (expected: string, got: string) =>
+    invalidInput(field, `${expected} for the shape ${formatShape(shape)}`, got);
+  if (type === 'string') {
+    const offsets = stringOffsets(bytes);
+    if (offsets?.length !== count + 1)
+      throw refuse(`${count} strings`, offsets ? `${offsets.length - 1}` : 'lengths that overrun the bytes');
+  } else {
+    const size = count * arrayTypes[type].BYTES_PER_ELEMENT;
+    if (bytes.length !== size) throw refuse(`${size} bytes`, `${bytes.length}`);
+    if (type === 'bool' && bytes.some((byte) => byte > 1)) throw refuse('bytes of 0 or 1', 'another value');
+  }
+  return { type, shape, bytes };
+}
+
+function jsonLengthOf(body: Uint8Array, header: string | undefined): number {
+  if (header === undefined) return body.length;
+  if (/^\d+$/.test(header) && Number(header) <= body.length) return Number(header);
+  const message = `Inference-Header-Content-Length: expected at most the body's ${body.length} bytes, got ${quote(header)}.`;
+  throw new SluiceError('malformed_request', message, { field: 'Inference-Header-Content-Length' });
+}
+
+/** `headerLength` says where the JSON ends and the tensors' bytes begin. */
+export function decodeInference(body: Uint8Array, headerLength: string | undefined): Inference {
+  let at = jsonLengthOf(body, headerLength);
+  const { inputs, ...request } = validate(inferRequestSchema, parseJson(body.subarray(0, at)));
+
+  function read({ datatype, shape, data, parameters }: InferRequest['inputs'][number], field: string) {
+    const type = typeByDatatype[datatype];
+    const size = parameters?.binary_data_size;
+    checkExtent(shape, field);
+    if (data && size === undefined) return jsonTensor(type, shape, data, field);
+    if (data || size === undefined)
+      throw invalidInput(field, '"data" or "parameters.binary_data_size"', data ? 'both' : 'neither');
+    if (size > body.length - at) {
+      const expected = `at most the ${body.length - at} bytes left in the body`;
+      throw invalidInput(`${field}.parameters.binary_data_size`, expected, `${size}`);
+    }
+    at += size;
+    return binaryTensor(type, shape, body.subarray(at - size, at), field);
+  }
+
+  const feeds = new Map<string, Tensor>();
+  for (const [index, input] of inputs.entries()) {
+    if (feeds.has(input.name))
+      throw invalidInput(`inputs.${index}.name`, 'each input once', `${quote(input.name)} again`);
+    feeds.set(input.name, read(input, `inputs.${index}`));
+  }
+  if (at < body.length) throw invalidInput('body', `the ${at} bytes that it declares`, `${body.length}`);
+  return { ...request, feeds: Object.fromEntries(feeds) };
+}

@@ -1,0 +1,35 @@
+import type { Context } from 'hono';
+import { SluiceError } from '../../../core/errors.ts';
+import { authenticate, bearerOf, type Caller } from '../../http/auth.ts';
+import { readBody } from '../../http/body.ts';
+import type { Gateway } from '../../gateway.ts';
+import { parseSignature, verifySignature } from './signature.ts';
+
+/**
+ * The caller, and the body that a signature covers. AWS's clients cannot send a bearer token, so a key
+ * may also sign the request or, as SageMaker forwards nothing else, be its custom attributes.
+ */
+export async function readCall(c: Context, gateway: Gateway): Promise<{ caller: Caller; body: Uint8Array }> {
+  const keys = Object.entries(gateway.config.keys);
+  const signature = parseSignature(c.req.header('authorization'));
+  const secret = keys.find(([name]) => name === signature?.keyName)?.[1].secret;
+  if (signature && secret) {
+    const body = await readBody(c, gateway);
+    const header = (name: string) => c.req.header(name);
+    await verifySignature(
+      { method: c.req.method, url: new URL(c.req.url), header, body },
+      signature,
+      secret,
+      Date.now(),
+    );
+    return { caller: authenticate(c, gateway, secret), body };
+  }
+
+  const given = bearerOf(c) ?? c.req.header('x-amzn-sagemaker-custom-attributes');
+  if (signature && !given && keys.length > 0) {
+    const message =
+      "The access key id must be the name of a Sluice key, and the secret access key that key's secret.";
+    throw new SluiceError('unauthorized', message);
+  }
+  return { caller: authenticate(c, gateway, given), body: await readBody(c, gateway) };
+}

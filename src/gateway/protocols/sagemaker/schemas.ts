@@ -1,0 +1,37 @@
+// The bodies that Hugging Face's containers take. An option that Sluice would not honour is refused.
+import { z } from 'zod';
+import type { Json } from '../../../core/json.ts';
+import { limits } from '../../../core/limits.ts';
+import { boundedList, flag, text } from '../../http/validation.ts';
+
+const only = <Shape extends z.ZodRawShape>(shape: Shape) =>
+  z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === 'unrecognized_keys'
+        ? `an object with only ${Object.keys(shape).join(', ')}`
+        : 'an object',
+  });
+const alwaysCut = z.literal(true, { error: 'true, since long text is always cut' }).optional();
+
+export const invocationSchema = only({
+  inputs: z.custom<Json>().meta({ description: 'A text, a list of texts, an image in base64, or tensors.' }),
+  parameters: only({
+    top_k: z
+      .int({ error: 'a whole number, or null' })
+      .min(1, { error: '1 or more' })
+      .nullish()
+      .describe('How many labels to give; null for all.'),
+    truncation: alwaysCut,
+    padding: flag.optional().describe('Ignored: padding never changes an answer.'),
+  }).nullish(),
+  truncate: alwaysCut,
+  options: z.unknown().optional().describe("Ignored: these concern Hugging Face's own hosting."),
+});
+export type Invocation = z.output<typeof invocationSchema>;
+
+export const similaritySchema = z.object({
+  inputs: only({
+    source_sentence: text('a string'),
+    sentences: boundedList(text('a string'), limits.itemsPerJobMax - 1, 'strings'),
+  }),
+});

@@ -1,0 +1,26 @@
+import type { Catalogue } from '../../core/catalogue.ts';
+import { parseJson } from '../../core/json.ts';
+import type { RedisLink } from '../redis/link.ts';
+import catalogueSource from './catalogue.lua';
+import { type LuaList, listOf, Script } from '../scripts/script.ts';
+
+const catalogue = new Script<object, Record<keyof Catalogue, LuaList<string>>>(catalogueSource);
+
+function parseAll<T>(texts: LuaList<string>, nameOf: (entry: T) => string): T[] {
+  const entries = listOf(texts).map((text) => parseJson(text) as T);
+  return entries.sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
+}
+
+export async function readCatalogue(link: RedisLink): Promise<Catalogue> {
+  const { result } = await link.run(catalogue, {});
+  return {
+    models: parseAll(result.models, (model) => model.name),
+    upstreams: parseAll(result.upstreams, (upstream) => upstream.name),
+    hosts: parseAll(result.hosts, (host) => host.id),
+  };
+}
+
+/** Plain data, so that on Cloudflare it can outlive the request that read it. */
+export interface CatalogueCache {
+  latest?: { catalogue: Catalogue; readAt: number };
+}

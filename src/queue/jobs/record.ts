@@ -1,0 +1,84 @@
+// A job as the scripts store it, and its translation for the rest of the program.
+import type { Delivery, Job, JobState, Priority, Target } from '../../core/job.ts';
+
+/** What a gateway supplies. */
+export interface NewRecord {
+  id: string;
+  target: Target;
+  owner: string;
+  priority: Priority;
+  /** A `JobSpec` as JSON text, which Lua never parses. */
+  spec: string;
+  rows: number;
+  keepMs: number;
+  attemptsMax: number;
+  pollable?: true;
+  echo?: true;
+  /** The receiver's origin. */
+  webhook?: string;
+  watchers?: string[];
+}
+
+export interface JobRecord extends NewRecord {
+  state: JobState;
+  attempts: number;
+  createdAt: number;
+  startAt: number;
+  deadline?: number;
+  startedAt?: number;
+  finishedAt?: number;
+  outputBytes?: number;
+  /** A `Report` as JSON text. */
+  report?: string;
+  /** What a worker that put the job back wants the next one to know. */
+  note?: string;
+  delivery?: Delivery;
+}
+
+export interface View {
+  job: JobRecord;
+  position?: number;
+  estimatedWaitMs?: number;
+  input?: number;
+  output?: number;
+}
+
+export function jobOf({ job, position, estimatedWaitMs, input, output }: View, attached: Uint8Array[]): Job {
+  return {
+    id: job.id,
+    target: job.target,
+    owner: job.owner,
+    priority: job.priority,
+    state: job.state,
+    spec: JSON.parse(job.spec),
+    createdAt: job.createdAt,
+    startAt: job.startAt,
+    deadline: job.deadline,
+    startedAt: job.startedAt,
+    finishedAt: job.finishedAt,
+    attempts: job.attempts,
+    position,
+    estimatedWaitMs,
+    input: input === undefined ? undefined : attached[input],
+    output: output === undefined ? undefined : attached[output],
+    report: job.report === undefined ? undefined : JSON.parse(job.report),
+    delivery: job.delivery,
+  };
+}
+
+/** What changes when a job ends, which is all that a letter carries. */
+export type Ending = Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'>;
+
+export type EndingRecord = Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof Ending, 'output'>>;
+
+export function endingOf(record: EndingRecord, output: Uint8Array | undefined): Ending {
+  const { state, startedAt, finishedAt, report, delivery } = record;
+  return {
+    state,
+    startedAt,
+    finishedAt,
+    output,
+    report: report === undefined ? report : JSON.parse(report),
+    delivery,
+  };
+}

@@ -1,0 +1,175 @@
+// One worker's right to drain one target's lanes. The BullMQ job's lock is the lease on every job
+// claimed under it. Once that is in doubt the turn is over, and the sweep hands its jobs back.
+import type { Job as BullJob } from 'bullmq';
+import type { Job, Report, Target } from '../../core/job.ts';
+import { limits } from '../../core/limits.ts';
+import type { RedisLink } from '../redis/link.ts';
+import exchangeSource from './settle-and-claim.lua';
+import streamSource from './stream.lua';
+import { type JobRecord, jobOf } from '../jobs/record.ts';
+import { type LuaList, listOf, Script } from '../scripts/script.ts';
+
+export interface ClaimedJob extends Job {
+  payload: Uint8Array;
+  /** Left by the worker that last put the job back. */
+  note?: string;
+}
+
+export type Outcome =
+  | { id: string; state: 'succeeded' | 'failed'; report: Report; output?: Uint8Array }
+  /** Back to the front of its lane, or to start again after `delayMs`. It costs no attempt. */
+  | { id: string; state: 'queued'; delayMs?: number; note?: string };
+
+export interface Exchange {
+  outcomes: Outcome[];
+  /** The time that those outcomes took, for the estimate of waits. */
+  busyMs: number;
+  /** Rows; the last job claimed may pass it. */
+  want: number;
+  /** Set while the worker has jobs in hand, so that idle workers are served first. */
+  busy: boolean;
+}
+
+export interface Claim {
+  jobs: ClaimedJob[];
+  /** There is nothing more for this worker now, and it will be woken when there is. */
+  parked: boolean;
+  /** When the next scheduled job starts; no wake-up comes for that. */
+  nextStartMs?: number;
+}
+
+export interface TurnListener {
+  onWake(): void;
+  /** The job was canceled, expired or abandoned; its outcome would be ignored. */
+  onDrop(id: string): void;
+  onLost(): void;
+}
+
+interface ExchangeRequest extends Omit<Exchange, 'outcomes'> {
+  target: Target;
+  token: string;
+  lockKey: string;
+  first: boolean;
+  leave: boolean;
+  wantBytes: number;
+  outcomes: object[];
+}
+type ExchangeResult =
+  | { lost: true }
+  | { claimed: LuaList<{ job: JobRecord; payload: number }>; parked: boolean; nextStartMs?: number };
+
+const exchange = new Script<ExchangeRequest, ExchangeResult>(exchangeSource);
+const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
+
+/** One claim stops once it has this much, so a backlog of large inputs is not all read at once. */
+const CLAIM_BYTES_MAX = 16 * 1024 * 1024;
+const RETRY_MS = 100;
+
+export class Turn {
+  listener: TurnListener | undefined;
+  #joined = false;
+  #ended = false;
+  readonly #renewal: ReturnType<typeof setInterval>;
+
+  constructor(
+    readonly link: RedisLink,
+    readonly target: Target,
+    readonly token: string,
+    readonly bullJob: BullJob,
+    readonly onEnd: () => void,
+  ) {
+    this.#renewal = setInterval(() => this.#renew(), limits.leaseRenewMs);
+  }
+
+  get ended(): boolean {
+    return this.#ended;
+  }
+
+  /** Settles and claims in one step; one call at a time. Null means that the turn is over. */
+  async exchange(request: Exchange): Promise<Claim | null> {
+    if (this.#ended) return null;
+    const claim = await this.#send(request, false).catch(() => undefined);
+    if (claim) return claim;
+    // The lost reply may have held jobs, and only leaving returns those. Settling twice is harmless.
+    if (claim === undefined) await this.leave(request.outcomes, request.busyMs);
+    this.#lose();
+    return null;
+  }
+
+  /** Settles the last outcomes, and hands back every job still held. Tries for as long as the lease could last. */
+  async leave(outcomes: Outcome[] = [], busyMs = 0): Promise<void> {
+    if (!this.#end()) return;
+    for (const giveUpAt = Date.now() + limits.leaseMs; Date.now() < giveUpAt; ) {
+      try {
+        if (await this.#send({ outcomes, busyMs, want: 0, busy: false }, true)) {
+          await this.link.connection.call(() => this.bullJob.moveToCompleted(null, this.token, false));
+        }
+        return;
+      } catch {
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+    }
+  }
+
+  /** Passes part of a result to the waiting caller. False if the job is no longer this turn's. */
+  async stream(id: string, chunk: Uint8Array): Promise<boolean> {
+    return (await this.link.run(stream, { id, token: this.token }, [chunk])).result;
+  }
+
+  get lockKey(): string {
+    return `${this.link.keys.bull}:${this.target}:${this.bullJob.id}:lock`;
+  }
+
+  async #send({ outcomes, busyMs, want, busy }: Exchange, leave: boolean): Promise<Claim | null> {
+    const blobs: Uint8Array[] = [];
+    const encoded = outcomes.map((outcome) => {
+      if (outcome.state === 'queued') return outcome;
+      const { id, state, report, output } = outcome;
+      return { id, state, report: JSON.stringify(report), output: output && blobs.push(output) - 1 };
+    });
+    const { target, token, lockKey } = this;
+    const [first, wantBytes] = [!this.#joined, CLAIM_BYTES_MAX];
+    const request = {
+      target,
+      token,
+      lockKey,
+      first,
+      leave,
+      outcomes: encoded,
+      busyMs,
+      want,
+      wantBytes,
+      busy,
+    };
+    const { result, attached } = await this.link.run(exchange, request, blobs);
+    if ('lost' in result) return null;
+    this.#joined = true;
+    const jobs = listOf(result.claimed).map(({ job, payload }) =>
+      Object.assign(jobOf({ job }, attached), {
+        payload: attached[payload] ?? new Uint8Array(),
+        note: job.note,
+      }),
+    );
+    return { jobs, parked: result.parked, nextStartMs: result.nextStartMs };
+  }
+
+  async #renew(): Promise<void> {
+    const renewed = await this.link.connection
+      .call(() => this.bullJob.extendLock(this.token, limits.leaseMs))
+      .catch(() => null);
+    if (renewed === 0 && !this.#ended) this.#lose();
+  }
+
+  #lose(): void {
+    this.#end();
+    this.listener?.onLost();
+  }
+
+  #end(): boolean {
+    if (this.#ended) return false;
+    this.#ended = true;
+    clearInterval(this.#renewal);
+    this.onEnd();
+    return true;
+  }
+}

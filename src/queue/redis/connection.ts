@@ -1,0 +1,127 @@
+import type { RedisOptions } from 'ioredis';
+import { messageOf, SluiceError } from '../../core/errors.ts';
+import { limits } from '../../core/limits.ts';
+import type { Log } from '../../core/log.ts';
+import { openClient, type RedisAddress, type RedisClient } from './client.ts';
+
+const WATCH_MS = 100;
+/** In one watch: more than stray small replies add up to. */
+const ARRIVING_BYTES = 16_384;
+/** A large write earns extra time, at a rate that any network in use beats. */
+const BYTES_PER_MS = 10_000;
+
+interface Call {
+  start(): void;
+  fail(error: Error): void;
+  started: boolean;
+  bytes: number;
+}
+
+export function redisUnavailable(why: string): SluiceError {
+  return new SluiceError('redis_unavailable', `Redis is unavailable: ${why}.`, { retryAfterMs: 1000 });
+}
+
+/**
+ * One connection on which every call has a deadline. The deadline counts silence, in timer ticks, so
+ * neither a long pipeline nor a stall of our own event loop is mistaken for a dead Redis.
+ */
+export class Connection {
+  readonly client: RedisClient;
+  readonly #calls = new Set<Call>();
+  #watch: ReturnType<typeof setInterval> | undefined;
+  #silentMs = 0;
+  #bytesRead = 0;
+  #problem: string | undefined;
+
+  constructor(address: RedisAddress, log: Log, overrides?: RedisOptions) {
+    this.client = openClient(address, overrides);
+    // Each BullMQ queue that shares the connection listens to it.
+    this.client.setMaxListeners(Infinity);
+    this.client.on('error', (error) => {
+      if (!this.#problem) log.warn({ cause: messageOf(error) }, 'Cannot reach Redis; retrying');
+      this.#problem = messageOf(error) || 'the connection failed';
+    });
+    this.client.on('close', () => this.#failAll('the connection closed', (call) => call.started));
+    this.client.on('ready', () => {
+      if (this.#problem) log.info({}, 'Reached Redis');
+      this.#problem = undefined;
+      this.#silentMs = 0;
+      for (const call of this.#calls) if (!call.started) call.start();
+    });
+  }
+
+  /** Rejects with `redis_unavailable`, in which case the command may or may not have run. */
+  call<T>(command: (client: RedisClient) => Promise<T>, bytes = 0): Promise<T> {
+    return new Promise((resolve, fail) => {
+      const answered =
+        <V>(settle: (value: V) => void) =>
+        (value: V) => {
+          if (this.#calls.delete(call)) this.#silentMs = 0;
+          settle(value);
+        };
+      const call: Call = {
+        started: false,
+        bytes,
+        fail,
+        start: () => {
+          call.started = true;
+          command(this.client).then(
+            answered(resolve),
+            answered((error) => fail(translate(error))),
+          );
+        },
+      };
+      this.#calls.add(call);
+      this.#watch ??= setInterval(() => this.#checkSilence(), WATCH_MS);
+      if (this.client.status === 'ready') call.start();
+    });
+  }
+
+  close(): void {
+    this.#failAll('the connection was closed');
+    clearInterval(this.#watch);
+    this.client.disconnect();
+  }
+
+  #checkSilence(): void {
+    const [oldest] = this.#calls;
+    // A large reply that is still arriving is not silence. A Cluster client has no one stream to ask.
+    const bytesRead = ('stream' in this.client && this.client.stream?.bytesRead) || 0;
+    const isArriving = oldest?.started && bytesRead - this.#bytesRead > ARRIVING_BYTES;
+    this.#bytesRead = bytesRead;
+    this.#silentMs = oldest && !isArriving ? this.#silentMs + WATCH_MS : 0;
+    if (!oldest) {
+      clearInterval(this.#watch);
+      this.#watch = undefined;
+    } else if (this.#silentMs >= limits.redisCallMs + (oldest.started ? oldest.bytes / BYTES_PER_MS : 0)) {
+      this.#silentMs = 0;
+      this.#failAll(this.#problem ? 'it cannot be reached' : 'it does not answer');
+      // The peer may be gone without a word; only a new connection can tell.
+      if (['connect', 'ready'].includes(this.client.status)) this.client.disconnect(true);
+    }
+  }
+
+  #failAll(why: string, affects = (_call: Call) => true): void {
+    for (const call of this.#calls) {
+      if (!affects(call)) continue;
+      this.#calls.delete(call);
+      call.fail(redisUnavailable(why));
+    }
+  }
+}
+
+function translate(error: unknown): Error {
+  if (error instanceof SluiceError) return error;
+  const message = messageOf(error);
+  if (/^(MOVED|ASK) /.test(message)) {
+    return redisUnavailable('the keys are on another node. A Cluster needs a redis+cluster:// URL');
+  }
+  const [, stored, known] = /NEWERFORMAT (\d+) (\d+)/.exec(message) ?? [];
+  if (stored) {
+    return redisUnavailable(
+      `it holds format ${stored}, and this Sluice reads up to ${known}. Upgrade Sluice`,
+    );
+  }
+  // Not the error itself, which carries the command's arguments.
+  return redisUnavailable(message.replace(/\.$/, ''));
+}

@@ -1,0 +1,80 @@
+// Every key of one prefix has the same hash tag, so on a Cluster one primary holds them all.
+// Connecting to that primary alone gives the rest of the program one kind of client.
+import { createConnection, isIP, type Socket } from 'node:net';
+import { type ConnectionOptions, connect as connectTls } from 'node:tls';
+import { AbstractConnector, Redis, type RedisOptions } from 'ioredis';
+import type { Endpoint } from '../../core/config/redis-url.ts';
+import { messageOf } from '../../core/errors.ts';
+
+const PROBE_MS = 1500;
+const RETRY_MS = 250;
+
+/** Hosted services route by the server name, which Node does not send unasked. */
+export const tlsTo = (host: string): ConnectionOptions => (isIP(host) ? {} : { servername: host });
+
+/** A node that does not own a key answers with the one that does. */
+async function askOwner(node: Endpoint, key: string, options: RedisOptions): Promise<Endpoint> {
+  const { username, password, protocol, tls } = options;
+  const probe = new Redis({
+    ...node,
+    username,
+    password,
+    protocol,
+    tls: tls && tlsTo(node.host),
+    disableClientInfo: true,
+    enableReadyCheck: false,
+    retryStrategy: null,
+    connectTimeout: PROBE_MS,
+    commandTimeout: PROBE_MS,
+    disconnectTimeout: 0,
+  });
+  let cause: unknown;
+  probe.on('error', (error) => {
+    cause ??= error;
+  });
+  try {
+    await probe.exists(key);
+    return node;
+  } catch (error) {
+    const [, host, port] = /^MOVED \d+ (.*):(\d+)$/.exec(messageOf(error)) ?? [];
+    if (!port) throw cause ?? error;
+    return { host: host || node.host, port: Number(port) };
+  } finally {
+    probe.disconnect();
+  }
+}
+
+/** An ioredis connector that looks for the owner of `key` anew at each connection. */
+export function slotConnector(seeds: Endpoint[], key: string): RedisOptions['Connector'] {
+  return class extends AbstractConnector {
+    readonly #options: RedisOptions;
+
+    constructor(options: unknown) {
+      super(0);
+      this.#options = options as RedisOptions;
+    }
+
+    async connect(emit: (type: string, error: Error) => void): Promise<Socket> {
+      // ioredis gives up for good on a connector that rejects, so only a deliberate close may do that.
+      for (this.connecting = true; this.connecting; ) {
+        const owner = await Promise.any(seeds.map((seed) => askOwner(seed, key, this.#options))).catch(
+          ({ errors }: AggregateError) => emit('error', new Error(errors.map(messageOf).join('; '))),
+        );
+        if (owner && this.connecting) return this.#dial(owner);
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+      throw new Error('Connection is closed.');
+    }
+
+    #dial(owner: Endpoint): Socket {
+      const socket = this.#options.tls
+        ? connectTls({ ...owner, ...tlsTo(owner.host) })
+        : createConnection(owner);
+      socket.once('error', (error) => {
+        this.firstError = error;
+      });
+      this.stream = socket;
+      return socket;
+    }
+  };
+}

@@ -1,0 +1,29 @@
+import { createHash } from 'node:crypto';
+import base from './base.lua';
+import finish from './finish.lua';
+import lanes from './lanes.lua';
+import records from './records.lua';
+import recover from './recover.lua';
+import room from './capacity.lua';
+import strings from './strings.lua';
+import turns from './leases.lua';
+import view from './view.lua';
+
+/** In order: each part may use those before it. */
+const library = [base, strings, records, lanes, turns, finish, recover, room, view].join('\n');
+
+export class Script<Request, Result> {
+  /** Only ties the two types to the script. */
+  declare readonly signature?: (request: Request) => Result;
+  readonly source: string;
+  readonly sha: string;
+
+  constructor(body: string) {
+    this.source = `${library}\n${body}`;
+    this.sha = createHash('sha1').update(this.source).digest('hex');
+  }
+}
+
+/** Lua encodes an empty list as `{}`. */
+export type LuaList<T> = T[] | Record<string, never>;
+export const listOf = <T>(list: LuaList<T>): T[] => (Array.isArray(list) ? list : []);

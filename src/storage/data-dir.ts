@@ -1,0 +1,17 @@
+import { accessSync, constants, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf, SetupError } from '../core/errors.ts';
+
+export function makeDataDir(folder: string): void {
+  try {
+    const isNew = mkdirSync(folder, { recursive: true, mode: 0o700 }) !== undefined;
+    // It holds secrets and callers' inputs, and by default lies in the user's own project.
+    if (isNew) writeFileSync(join(folder, '.gitignore'), '*\n');
+    accessSync(folder, constants.W_OK);
+  } catch (error) {
+    throw new SetupError(
+      `Cannot write to the data folder ${folder} (${messageOf(error)}). ` +
+        'Choose another with redis.data_dir or SLUICE_REDIS_DATA_DIR.',
+    );
+  }
+}

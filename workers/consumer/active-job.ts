@@ -1,0 +1,123 @@
+import type { Waiting } from '../../src/core/batching/plan.ts';
+import { SluiceError } from '../../src/core/errors.ts';
+import type { Timings } from '../../src/core/job.ts';
+import { limits } from '../../src/core/limits.ts';
+import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import { formatBytes } from '../../src/core/text.ts';
+import type { ClaimedJob, Outcome } from '../../src/queue/leases/lease.ts';
+import type { Prepared } from '../models/tasks/task.ts';
+import { joinRows, layoutOf, splitRows } from './rows.ts';
+import type { Runner } from './runner.ts';
+
+export interface Piece extends Waiting {
+  work: Work;
+  feeds: Tensors;
+  /** Cut from larger feeds, so its outputs must have a row for each of its own. */
+  isPart: boolean;
+  outputs?: Tensors;
+}
+
+let groupsMade = 0;
+/** A group that nothing else is in. */
+export const newGroup = (): string => String(++groupsMade);
+
+const roundMs = (ms: number) => Math.round(ms * 1000) / 1000;
+
+/** One claimed job on its way through a slice: prepared into pieces, run, and finished. */
+export class Work {
+  readonly timings: Timings = { prepareMs: 0, runMs: 0, finishMs: 0 };
+  /** On this process's monotonic clock, since hosts' clocks may differ from Redis's. */
+  readonly expiresAt: number;
+  /** Engines that died while running it. */
+  readonly crashes: number;
+  /** When each of those stages began, on the same clock. */
+  preparingFrom = 0;
+  finishingFrom = 0;
+  /** Some of it has reached the engine. */
+  hasStarted = false;
+  #prepared: Prepared | undefined;
+  /** For each of the task's pieces, the parts that it was cut into. */
+  #parts: Piece[][] = [];
+  #unrun = 0;
+
+  constructor(
+    readonly job: ClaimedJob,
+    readonly runner: Runner,
+  ) {
+    this.expiresAt = performance.now() + (job.deadline ?? Infinity) - (job.startedAt ?? 0);
+    this.crashes = Number(job.note ?? 0);
+  }
+
+  /** Its pieces are ordered from `order`, so that a large job takes turns with later small ones. */
+  async prepare(order: number): Promise<Piece[]> {
+    this.preparingFrom = performance.now();
+    const { payload, spec } = this.job;
+    const prepared = this.runner.task.prepare({ payload, format: spec.format, reply: spec.reply });
+    // Awaiting a finished result would charge this job for its neighbours' turns.
+    this.#prepared = prepared instanceof Promise ? await prepared : prepared;
+    this.#parts = this.#prepared.pieces.map((feeds) => this.#cut(feeds));
+    const pieces = this.#parts.flat();
+    for (const piece of pieces) {
+      piece.order = order + this.#unrun;
+      this.#unrun += piece.rows;
+    }
+    this.timings.prepareMs = roundMs(performance.now() - this.preparingFrom);
+    return pieces;
+  }
+
+  /** True once every piece has its outputs. */
+  accept(piece: Piece, outputs: Tensors): boolean {
+    piece.outputs = this.runner.task.reduce?.(outputs, piece.feeds) ?? outputs;
+    this.#unrun -= piece.rows;
+    return this.#unrun === 0;
+  }
+
+  async finish(): Promise<Outcome> {
+    if (!this.#prepared) throw new Error('A job was finished before it was prepared.');
+    this.finishingFrom = performance.now();
+    const result = this.#prepared.finish(
+      this.#parts.map((parts) => joinRows(parts.map(({ outputs }) => outputs ?? {}))),
+    );
+    const { output, tokens, truncated } = result instanceof Promise ? await result : result;
+    if (output.length > limits.resultBytesMax) {
+      const sizes = `${formatBytes(output.length)}, above the bound of ${formatBytes(limits.resultBytesMax)}`;
+      throw new SluiceError('result_too_large', `The result is ${sizes}. Send fewer rows in each request.`);
+    }
+    this.timings.finishMs = roundMs(performance.now() - this.finishingFrom);
+    this.timings.runMs = roundMs(this.timings.runMs);
+    const report = { version: this.runner.model.version, timings: this.timings, tokens, truncated };
+    return { id: this.job.id, state: 'succeeded', report, output };
+  }
+
+  failure({ code, message }: SluiceError): Outcome {
+    return {
+      id: this.job.id,
+      state: 'failed',
+      report: { code, error: message, version: this.runner.model.version },
+    };
+  }
+
+  #cut(feeds: Tensors): Piece[] {
+    const { task, batching } = this.runner;
+    const { rows, length, group } = layoutOf(feeds, task.padding);
+    const isSuspect = this.crashes > 0 || this.job.attempts >= limits.attemptsAlone;
+    const pieceOf = (part: Tensors, partRows: number, joins: boolean): Piece => ({
+      work: this,
+      priority: this.job.priority,
+      order: 0,
+      group: joins && !isSuspect ? group : newGroup(),
+      feeds: part,
+      isPart: joins && partRows !== rows,
+      rows: partRows,
+      length,
+    });
+    if (!batching.costs || rows === null) return [pieceOf(feeds, rows ?? 1, false)];
+    if (rows === 1) return [pieceOf(feeds, rows, true)];
+
+    const most = Math.max(1, Math.min(batching.costs.maxRows, Math.floor(batching.costs.cap / length)));
+    const counts = Array.from({ length: Math.ceil(rows / most) }, (_, index) =>
+      Math.min(most, rows - index * most),
+    );
+    return (splitRows(feeds, counts) ?? []).map((part, index) => pieceOf(part, counts[index] ?? 0, true));
+  }
+}

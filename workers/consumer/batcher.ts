@@ -1,0 +1,307 @@
+// The jobs in a slice's hands. It prepares them, cuts a batch the moment the engine is free, and
+// yields one outcome for each. It knows nothing of Redis; a crash loses only work, never a job.
+import { planBatch } from '../../src/core/batching/plan.ts';
+import { messageOf, SluiceError } from '../../src/core/errors.ts';
+import type { Log } from '../../src/core/log.ts';
+import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import type { ClaimedJob, Outcome } from '../../src/queue/leases/lease.ts';
+import { EngineDied, RunFailed } from '../engine/engine.ts';
+import { joinRows, splitRows } from './rows.ts';
+import type { Runner } from './runner.ts';
+import { newGroup, type Piece, Work } from './active-job.ts';
+
+export interface PipelineListener {
+  onOutcome(outcome: Outcome): void;
+  onSuccess(work: Work): void;
+  onBatch(batch: { rows: number; ms: number }): void;
+  /** `culprit` is the job that was running, if it ran alone. */
+  onCrash(culprit: string | undefined): void;
+}
+
+/** Engines that one job may take down before it fails. After the first it runs alone. */
+const CRASHES_MAX = 3;
+/** While both priorities are in hand, one batch in this many is anchored on a background job. */
+const LOW_TURN_EVERY = 5;
+/** Texts of unlike length need a choice to group from: this many, or what runs in this long. */
+const CHOICE = { rows: 64, ms: 300 };
+/** A quick model is given enough to outlast a round trip to Redis. */
+const ROUND_TRIP_MS = 3;
+const LOOK_AHEAD_ROWS_MAX = 512;
+/** Behind a batch this long, jobs are better off in their lanes, unless preparing them again would cost much. */
+const LONG_BATCH_MS = 250;
+const CHEAP_PREPARATION_MS = LONG_BATCH_MS / 20;
+const ALONE = { cost: 0, rows: 1, waste: 0 };
+
+export class Pipeline {
+  readonly #works = new Map<string, Work>();
+  #pool: Piece[] = [];
+  #preparing = 0;
+  #running = false;
+  #halted = false;
+  #handedBack = false;
+  #longBatch: NodeJS.Timeout | undefined;
+  #dispatchDue = false;
+  #rowsRun = 0;
+  #highStreak = 0;
+  #typical: { length: number; rowMs: number } | undefined;
+
+  constructor(
+    readonly runner: Runner,
+    readonly listener: PipelineListener,
+    readonly log: Log,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.#works.size === 0 && !this.#running;
+  }
+
+  /** Whether the next batch would be a good one with no more jobs. */
+  get isWellFed(): boolean {
+    const cost = this.#pool.reduce((sum, { rows, length }) => sum + rows * length, 0);
+    return cost >= (this.runner.batching.costs?.cap ?? Infinity);
+  }
+
+  /** Rows that it could use: one batch beyond the one running, and no more. */
+  get room(): number {
+    if (this.#handedBack) return 0;
+    const { batching, task } = this.runner;
+    const { length = batching.costs?.unit ?? 1, rowMs = Infinity } = this.#typical ?? {};
+    const batch = batching.costs ? Math.min(batching.costs.maxRows, batching.costs.cap / length) : 1;
+    const choice = batching.costs && task.padding ? Math.min(CHOICE.rows, CHOICE.ms / rowMs) : 0;
+    const wanted = Math.ceil(Math.min(LOOK_AHEAD_ROWS_MAX, Math.max(batch, choice, ROUND_TRIP_MS / rowMs)));
+    const waiting = this.#pool.reduce((sum, { rows }) => sum + rows, this.#preparing);
+    // One large job does not shut out the next caller.
+    return Math.max(wanted - waiting, this.#works.size < 2 ? 1 : 0);
+  }
+
+  add(job: ClaimedJob): void {
+    const work = new Work(job, this.runner);
+    this.#works.set(job.id, work);
+    this.#preparing++;
+    work.prepare(this.#rowsRun).then(
+      (pieces) => {
+        this.#preparing--;
+        if (pieces.length === 0) this.#finish(work);
+        if (this.#holds(work)) for (const piece of pieces) this.#pool.push(piece);
+        this.#dispatchSoon();
+      },
+      (error) => {
+        this.#preparing--;
+        this.#fail(work, error);
+      },
+    );
+  }
+
+  drop(id: string): void {
+    if (this.#works.delete(id)) this.#pool = this.#pool.filter(({ work }) => this.#holds(work));
+  }
+
+  /** Hands back the jobs that have not reached the engine. */
+  shed(): void {
+    this.#requeue([...this.#works.values()].filter(({ hasStarted }) => !hasStarted));
+  }
+
+  /** Lets go of everything. A batch that is running still has to end. */
+  halt(): void {
+    this.#halted = true;
+    this.#works.clear();
+    this.#pool = [];
+  }
+
+  /** Lets an idle slice have what is waiting here, and takes no more until the running batch ends. */
+  #handBack(): void {
+    const waiting = [...new Set(this.#pool.map(({ work }) => work))].filter(({ hasStarted }) => !hasStarted);
+    if (waiting.reduce((sum, { timings }) => sum + timings.prepareMs, 0) > CHEAP_PREPARATION_MS) return;
+    this.#handedBack ||= waiting.length > 0;
+    this.#requeue(waiting);
+  }
+
+  #requeue(works: Work[]): void {
+    for (const work of works) this.#conclude(work, { id: work.job.id, state: 'queued' });
+  }
+
+  #holds(work: Work): boolean {
+    return this.#works.get(work.job.id) === work;
+  }
+
+  #conclude(work: Work, outcome: Outcome): void {
+    if (!this.#holds(work)) return;
+    if (outcome.state === 'succeeded') {
+      this.#works.delete(work.job.id);
+      this.listener.onSuccess(work);
+    } else {
+      this.drop(work.job.id);
+    }
+    this.listener.onOutcome(outcome);
+  }
+
+  #fail(work: Work, error: unknown): void {
+    if (this.runner.isStopped) {
+      // Its hooks were ended under it, which is no fault of the job's.
+      this.#requeue([work]);
+    } else if (error instanceof SluiceError) {
+      this.#conclude(work, work.failure(error));
+    } else if (this.#holds(work)) {
+      const { id, spec } = work.job;
+      const stack = error instanceof Error ? error.stack : messageOf(error);
+      this.log.error(
+        { job: id, requestId: spec.requestId, traceparent: spec.traceparent, stack },
+        'A job failed',
+      );
+      this.#fail(
+        work,
+        new SluiceError('internal_error', `Sluice failed; the worker's log has the cause under ${id}.`),
+      );
+    }
+  }
+
+  #finish(work: Work): void {
+    work.finish().then(
+      (outcome) => this.#conclude(work, outcome),
+      (error) => this.#fail(work, error),
+    );
+  }
+
+  /** After the jobs that were claimed together have all been prepared. */
+  #dispatchSoon(): void {
+    if (this.#dispatchDue) return;
+    this.#dispatchDue = true;
+    setImmediate(() => {
+      this.#dispatchDue = false;
+      this.#dispatch();
+    });
+  }
+
+  #dispatch(): void {
+    if (this.#running || this.#halted) return;
+    const now = performance.now();
+    // The queue has the last word: it finds the deadline passed, and ends the job.
+    this.#requeue(this.#pool.filter(({ work }) => work.expiresAt <= now).map(({ work }) => work));
+    const favoured = this.#highStreak >= LOW_TURN_EVERY - 1 ? 'low' : 'high';
+    const batch = planBatch(this.#pool, this.runner.batching.costs?.limits ?? ALONE, favoured);
+    if (batch.length === 0) return;
+    const chosen = new Set(batch);
+    this.#pool = this.#pool.filter((piece) => !chosen.has(piece));
+    const passedOverLow =
+      batch[0]?.priority === 'high' && this.#pool.some(({ priority }) => priority === 'low');
+    this.#highStreak = passedOverLow ? this.#highStreak + 1 : 0;
+    this.#run(batch);
+  }
+
+  async #run(batch: Piece[]): Promise<void> {
+    const { engine, task } = this.runner;
+    const works = new Set(batch.map(({ work }) => work));
+    const rows = batch.reduce((sum, piece) => sum + piece.rows, 0);
+    this.#running = true;
+    this.#longBatch = setInterval(() => this.#handBack(), LONG_BATCH_MS);
+    this.#rowsRun += rows;
+    for (const work of works) work.hasStarted = true;
+
+    const startedAt = performance.now();
+    let outputs: Tensors;
+    try {
+      outputs = await engine.run(
+        joinRows(
+          batch.map(({ feeds }) => feeds),
+          task.padding,
+        ),
+      );
+    } catch (error) {
+      this.#free();
+      this.#recover(batch, works, error);
+      this.listener.onBatch({ rows: 0, ms: performance.now() - startedAt });
+      return this.#dispatch();
+    }
+    const ms = performance.now() - startedAt;
+    this.#free();
+    this.#learn(batch, rows, ms);
+    for (const { timings } of works) timings.runMs += ms;
+    // The engine starts on the next batch while this one's results are encoded.
+    this.#dispatch();
+    this.#distribute(batch, outputs);
+    this.listener.onBatch({ rows, ms });
+  }
+
+  #free(): void {
+    clearInterval(this.#longBatch);
+    this.#running = this.#handedBack = false;
+  }
+
+  #learn(batch: Piece[], rows: number, ms: number): void {
+    const longest = batch.reduce((most, { length }) => Math.max(most, length), 1);
+    this.runner.batching.costs?.record(rows * longest, ms);
+    const { length = longest, rowMs = ms / rows } = this.#typical ?? {};
+    const weight = Math.min(0.5, rows / CHOICE.rows + 0.02);
+    this.#typical = {
+      length: length + (longest - length) * weight,
+      rowMs: rowMs + (ms / rows - rowMs) * weight,
+    };
+  }
+
+  #distribute(batch: Piece[], outputs: Tensors): void {
+    const parts =
+      batch.length === 1 && !batch[0]?.isPart
+        ? [outputs]
+        : splitRows(
+            outputs,
+            batch.map(({ rows }) => rows),
+          );
+    if (!parts) {
+      const unbatchedBecause = 'a batch came back without one row of output for each row of input';
+      this.log.warn({ model: this.runner.model.name }, `Running unbatched from now on: ${unbatchedBecause}`);
+      this.runner.batching = { unbatchedBecause };
+      // They come back to be prepared again, whole.
+      this.#requeue(batch.map(({ work }) => work));
+      this.#dispatch();
+      return;
+    }
+    for (const [index, piece] of batch.entries()) {
+      try {
+        if (this.#holds(piece.work) && piece.work.accept(piece, parts[index] ?? {})) this.#finish(piece.work);
+      } catch (error) {
+        this.#fail(piece.work, error);
+      }
+    }
+  }
+
+  /** Each group will run apart from everything else. */
+  #putBack(groups: Piece[][]): void {
+    for (const pieces of groups) {
+      const group = newGroup();
+      for (const piece of pieces)
+        if (this.#holds(piece.work)) this.#pool.push(Object.assign(piece, { group }));
+    }
+  }
+
+  #recover(batch: Piece[], works: Set<Work>, error: unknown): void {
+    if (error instanceof EngineDied) {
+      this.#blame(works, error);
+    } else if (batch.length > 1) {
+      this.#putBack([batch.slice(0, batch.length >> 1), batch.slice(batch.length >> 1)]);
+    } else {
+      const refusal = new SluiceError(
+        'model_rejected_input',
+        `The model failed on this input: ${messageOf(error)}`,
+      );
+      for (const work of works) this.#fail(work, error instanceof RunFailed ? refusal : error);
+    }
+  }
+
+  /** The jobs go back to the queue, where a slice with a live engine can take them at once. */
+  #blame(works: Set<Work>, death: EngineDied): void {
+    const [culprit] = works.size === 1 ? works : [];
+    for (const work of works) {
+      const crashes = work.crashes + 1;
+      if (culprit && crashes >= CRASHES_MAX) {
+        const message = `The engine died ${crashes} times while running this input. ${death.message}`;
+        this.#fail(work, new SluiceError('engine_crashed', message));
+      } else {
+        // A likely culprit goes to the back, so that it does not hold up the rest.
+        const delayMs = culprit && crashes > 1 ? 0 : undefined;
+        this.#conclude(work, { id: work.job.id, state: 'queued', note: String(crashes), delayMs });
+      }
+    }
+    this.halt();
+    this.listener.onCrash(culprit?.job.id);
+  }
+}

@@ -1,0 +1,51 @@
+// From what a caller sent to the bytes of an image file.
+import { messageOf, SluiceError } from '../../../src/core/errors.ts';
+import { formatBytes, formatDuration } from '../../../src/core/text.ts';
+import type { GuardedHttp } from '../../http/guarded-http.ts';
+
+/** The default bound on a request's body, which a URL stands in for. */
+const FETCH_BYTES_MAX = 32 * 2 ** 20;
+/** A slice prepares only one batch ahead, so a slow download holds a place that another job could use. */
+const FETCH_MS_MAX = 10_000;
+
+export function badImage(reason: string): SluiceError {
+  return new SluiceError('invalid_input', `input.image: ${reason}`, { field: 'input.image' });
+}
+
+function readDataUri(uri: string): Uint8Array {
+  const header = /^data:[^,]{0,200};base64,/i.exec(uri)?.[0];
+  if (!header) throw badImage('a data URI must be in base64, as in "data:image/png;base64,…".');
+  return Buffer.from(uri.slice(header.length), 'base64');
+}
+
+async function download(url: string, http: GuardedHttp, signal: AbortSignal): Promise<Uint8Array> {
+  const headers = { accept: 'image/*, */*;q=0.5', 'user-agent': 'sluice' };
+  const { statusCode, body } = await http.request(url, { method: 'GET', headers, signal });
+  if (statusCode !== 200) {
+    body.on('error', () => {}).destroy();
+    const advice =
+      statusCode >= 300 && statusCode < 400 ? ' Redirects are not followed: give the final URL.' : '';
+    throw new Error(`The server answered ${statusCode}.${advice}`);
+  }
+  const chunks: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of body) {
+    length += chunk.length;
+    if (length > FETCH_BYTES_MAX) throw new Error(`The file is larger than ${formatBytes(FETCH_BYTES_MAX)}.`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Errors never repeat the URL, since its query may hold a secret. */
+export async function readSource(source: string | Uint8Array, http: GuardedHttp): Promise<Uint8Array> {
+  if (typeof source !== 'string') return source;
+  if (/^data:/i.test(source)) return readDataUri(source);
+  const signal = AbortSignal.timeout(FETCH_MS_MAX);
+  try {
+    return await download(source, http, signal);
+  } catch (error) {
+    const reason = signal.aborted ? `It took longer than ${formatDuration(FETCH_MS_MAX)}.` : messageOf(error);
+    throw badImage(`the URL could not be fetched. ${reason || 'The connection failed.'}`);
+  }
+}

@@ -1,0 +1,41 @@
+import { statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import type { ModelSettings } from '../../../src/core/config/models.ts';
+import { SetupError } from '../../../src/core/errors.ts';
+import { findModelFile } from '../model-files.ts';
+import { listFiles } from './files.ts';
+import { HANDLER_MODULES, PYTHON_MODULE, pickGraph, sideFolders } from './layout.ts';
+import type { Located } from './source.ts';
+
+const KINDS = 'A source is an .onnx file, a .py file, a folder, or hf:owner/repo.';
+
+function locateFile({ source, file }: ModelSettings): Located {
+  if (!/\.(onnx|py)$/i.test(source)) throw new SetupError(`Cannot serve ${source}. ${KINDS}`);
+  if (file !== undefined) {
+    throw new SetupError(`\`file\` chooses within a folder, but ${source} is a file. Remove \`file\`.`);
+  }
+  const folder = dirname(source);
+  // Exporters put graphs in onnx/, and leave the tokenizer above it.
+  const folders = basename(folder) === 'onnx' ? [folder, dirname(folder)] : [folder];
+  return { path: source, folders, bare: true };
+}
+
+function locateFolder({ source, file, task }: ModelSettings): Located {
+  const files = listFiles(source);
+  const isPython = file === undefined && files.includes(PYTHON_MODULE);
+  const handlers = task ? [] : HANDLER_MODULES.map((name) => findModelFile([source], name));
+  const main = isPython ? PYTHON_MODULE : pickGraph(files, file, source);
+  return {
+    path: join(source, main),
+    folders: sideFolders(files, main).map((folder) => join(source, folder)),
+    contents: files,
+    bare: false,
+    handler: handlers.find(Boolean),
+  };
+}
+
+export function locateLocal(settings: ModelSettings): Located {
+  const stats = statSync(settings.source, { throwIfNoEntry: false });
+  if (!stats) throw new SetupError(`${settings.source} does not exist. ${KINDS}`);
+  return stats.isDirectory() ? locateFolder(settings) : locateFile(settings);
+}

@@ -1,0 +1,92 @@
+// From a model's settings to one version of it, with its files on this host.
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { ModelSettings } from '../../../src/core/config/models.ts';
+import { SetupError } from '../../../src/core/errors.ts';
+import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
+import { externalDataOf } from './external-data.ts';
+import { hashFile, isFileError, listSideFiles, sizeOf } from './files.ts';
+import { inferTask } from './infer-task.ts';
+import { locateLocal } from './local.ts';
+import type { Located, ResolveOptions } from './source.ts';
+import { versionOf } from './version.ts';
+
+type Unversioned = Omit<ResolvedModel, 'version' | 'fileBytes'>;
+
+async function taskOf({ task, handler }: ModelSettings, located: Located, isPython: boolean) {
+  if (handler === undefined) {
+    return task ?? (isPython ? 'custom' : located.bare ? 'tensor' : await inferTask(located.folders));
+  }
+  if (task) throw new SetupError(`A handler takes the place of the task "${task}". Remove one of the two.`);
+  if (!existsSync(handler)) throw new SetupError(`The handler ${handler} does not exist. Check \`handler\`.`);
+  return 'custom';
+}
+
+/** Paths by role. */
+function weightsOf({ path, runtime }: Unversioned): Map<string, string> {
+  const weights = new Map([['model', path]]);
+  for (const location of runtime === 'onnx' ? externalDataOf(path) : []) {
+    const file = join(dirname(path), location);
+    if (!existsSync(file)) {
+      throw new SetupError(
+        `${path} keeps external weights in ${file}, which is missing. Copy that file too.`,
+      );
+    }
+    weights.set(`weights:${location}`, file);
+  }
+  return weights;
+}
+
+/** Paths by role, of everything else that an answer may depend on. */
+function companionsOf({ task, runtime, folders, settings }: Unversioned, { contents = [] }: Located) {
+  const companions = new Map(settings.handler ? [['handler', settings.handler]] : []);
+  for (const folder of task === 'tensor' ? [] : folders.toReversed()) {
+    for (const file of listSideFiles(folder)) companions.set(`side:${file}`, join(folder, file));
+  }
+  if (task === 'custom' || runtime === 'python') {
+    for (const file of contents) companions.set(`file:${file}`, join(settings.source, file));
+  }
+  return companions;
+}
+
+async function locate(settings: ModelSettings, options: ResolveOptions): Promise<Located> {
+  if (!settings.source.startsWith('hf:')) return locateLocal(settings);
+  const { locateOnHub } = await import('./hub.ts');
+  return locateOnHub(settings, options);
+}
+
+async function resolve(name: string, given: ModelSettings, options: ResolveOptions): Promise<ResolvedModel> {
+  const located = await locate(given, options);
+  const { path, folders } = located;
+  const settings = located.handler ? { ...given, handler: given.handler ?? located.handler } : given;
+  const isPython = /\.py$/i.test(path);
+  const task = await taskOf(settings, located, isPython);
+  const model: Unversioned = { name, settings, runtime: isPython ? 'python' : 'onnx', path, folders, task };
+
+  const weights = weightsOf(model);
+  const known = new Map(located.digests);
+  const digests: Record<string, string> = {};
+  for (const [role, file] of [...weights, ...companionsOf(model, located)]) {
+    digests[role] = known.get(file) ?? (await hashFile(file, { signal: options.signal }));
+    known.set(file, digests[role]);
+  }
+  const fileBytes = [...weights.values()].reduce((sum, file) => sum + (sizeOf(file) ?? 0), 0);
+  return { ...model, version: await versionOf(model, digests), fileBytes };
+}
+
+/** Throws a `SetupError` with the cause and the fix, or the reason of an aborted `signal`. */
+export async function resolveModel(
+  name: string,
+  settings: ModelSettings,
+  options: ResolveOptions,
+): Promise<ResolvedModel> {
+  try {
+    return await resolve(name, settings, options);
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    if (!isFileError(error)) throw error;
+    throw new SetupError(
+      `Cannot use the files of ${settings.source}: ${error.message}. Check the path, its permissions and the free space.`,
+    );
+  }
+}

@@ -1,0 +1,39 @@
+// Labels for an image, best first, as transformers' image-classification pipeline would give them.
+import { z } from 'zod';
+import { SetupError } from '../../../../src/core/errors.ts';
+import { encodeJson } from '../../../../src/core/json.ts';
+import { readModelJson } from '../../model-files.ts';
+import { floatsOf } from '../floats.ts';
+import { hookedTask } from '../handler/hooked-task.ts';
+import { HookRunner } from '../handler/runner.ts';
+import { loadLabeller } from '../labels.ts';
+import { logitsOf } from '../logits.ts';
+import type { Task, TaskContext } from '../task.ts';
+import { recipeOf } from './preprocessor.ts';
+
+const TOP_K = 5;
+const FOUR_PIXELS =
+  'data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAIAAAACCAIAAAD91JpzAAAACXBIWXMAAAPoAAAD6AG1e1JrAAAAFklEQVQImWO4o6Hx4YQGg8aCAI2AOwAnvgV5+mrtXAAAAABJRU5ErkJggg==';
+
+const anyObject = z.record(z.string(), z.unknown());
+
+export async function imageClassificationTask(context: TaskContext): Promise<Task> {
+  const { folders, settings } = context.model;
+  const { signature } = context.engine;
+  const preprocessor = await readModelJson(folders, 'preprocessor_config.json', anyObject);
+  if (!preprocessor || signature.inputs.length !== 1 || !signature.inputs[0]?.type.startsWith('float')) {
+    throw new SetupError(
+      'This task needs a preprocessor_config.json, and a model whose one input is pixels as floats. Otherwise write a handler (docs/handlers.md).',
+    );
+  }
+  const config = await readModelJson(folders, 'config.json', anyObject);
+  const recipe = recipeOf(preprocessor, config?.model_type);
+  const logits = logitsOf(signature);
+  const label = await loadLabeller(folders, settings.top_k ?? TOP_K);
+
+  return hookedTask(await HookRunner.start(context, { recipe }), {
+    signature,
+    example: settings.example ?? { image: FOUR_PIXELS },
+    finish: (outputs) => encodeJson(label(floatsOf(outputs[logits.name]))),
+  });
+}

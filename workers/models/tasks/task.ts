@@ -1,0 +1,53 @@
+// The contract between a consumer and a task. A task knows nothing of Redis, HTTP or batches.
+import type { JobSpec, Report } from '../../../src/core/job.ts';
+import type { Json } from '../../../src/core/json.ts';
+import type { Log } from '../../../src/core/log.ts';
+import type { Tensors } from '../../../src/core/tensor/tensor.ts';
+import type { Engine } from '../../engine/engine.ts';
+import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
+
+export interface TaskContext {
+  model: ResolvedModel;
+  engine: Pick<Engine, 'signature' | 'takesJson' | 'examples'>;
+  /** `webhooks.allow`, for image URLs. */
+  allow: string[];
+  log: Log;
+}
+
+export interface TaskInput extends Pick<JobSpec, 'format' | 'reply'> {
+  payload: Uint8Array;
+}
+
+export interface TaskResult extends Pick<Report, 'tokens' | 'truncated'> {
+  /** JSON, or a frame of tensors if the input asked for that reply. */
+  output: Uint8Array;
+}
+
+export interface Prepared {
+  /** The feeds of one or more runs, such as one for each text. The consumer joins and splits them along axis 0. */
+  pieces: Tensors[];
+  /** Takes each piece's outputs, after `reduce`, in the order of `pieces`. */
+  finish(outputs: Tensors[]): TaskResult | Promise<TaskResult>;
+}
+
+/** `prepare` and `finish` throw a `SluiceError` to fail that one job. Slow work belongs off the event loop. */
+export interface Task {
+  /** A valid input, for `/v1/models`. */
+  example: Json;
+  /**
+   * Pieces of differing content (and length, if the task pads) for the trial run and the batching check.
+   * A probe that the model refuses alone is skipped.
+   */
+  probes(): Promise<Tensors[]>;
+  /** Set when the probes are guesses, so that a model which refuses them all may still be sound. */
+  guessesProbes?: boolean;
+  /**
+   * Set when pieces of unlike length may share a batch: the value that fills axis 1 of each named
+   * input, on the right. It takes `reduce` to remove the padding from the outputs.
+   */
+  padding?: Record<string, number>;
+  /** Shrinks one piece's outputs, as by pooling, as soon as they arrive. `feeds` are the piece's own, unpadded. */
+  reduce?(outputs: Tensors, feeds: Tensors): Tensors;
+  prepare(input: TaskInput): Prepared | Promise<Prepared>;
+  close?(): Promise<void>;
+}

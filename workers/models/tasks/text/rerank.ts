@@ -1,0 +1,71 @@
+// Documents in order of their score against a query, as sentence-transformers' CrossEncoder would give it.
+import { z } from 'zod';
+import { SetupError } from '../../../../src/core/errors.ts';
+import { textInputOf } from '../../../../src/core/input/fields.ts';
+import { readRerankInput } from '../../../../src/core/input/text.ts';
+import { encodeJson } from '../../../../src/core/json.ts';
+import { shortenFloat32 } from '../../../../src/core/tensor/floats.ts';
+import type { Tensors } from '../../../../src/core/tensor/tensor.ts';
+import { readModelJson } from '../../model-files.ts';
+import { activationNamed, sigmoid } from '../activation.ts';
+import { floatsOf } from '../floats.ts';
+import { logitsOf } from '../logits.ts';
+import type { Task, TaskContext } from '../task.ts';
+import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
+import { readLibraryConfig } from './embedding-modules.ts';
+
+const networkConfig = z.object({
+  sentence_transformers: z.object({ activation_fn: z.string().nullish() }).nullish(),
+  sbert_ce_default_activation_function: z.string().nullish(),
+});
+
+const example = {
+  query: 'What does a sluice do?',
+  documents: ['Herons eat fish.', 'A sluice is a gate that controls the flow of water.'],
+};
+
+function refuseScores(count: number): never {
+  throw new SetupError(
+    `A reranker gives one score for a pair, and this model gives ${count}. Set task = "text-classification", or use a handler.`,
+  );
+}
+
+export async function rerankTask(context: TaskContext): Promise<Task> {
+  const { folders, settings } = context.model;
+  const logits = logitsOf(context.engine.signature);
+  if (logits.count !== undefined && logits.count !== 1) refuseScores(logits.count);
+  const { tokenizer, tokensMax, padding, prepare } = await loadEncoder(context, 2);
+  const { prompt, activation } = await readLibraryConfig(folders);
+  const network = await readModelJson(folders, 'config.json', networkConfig);
+  const named =
+    activation ??
+    network?.sentence_transformers?.activation_fn ??
+    network?.sbert_ce_default_activation_function;
+  const activate = named ? activationNamed(named) : sigmoid;
+
+  function rank(outputs: Tensors[]): Uint8Array {
+    const ranked = outputs.map((output, index) => {
+      const values = floatsOf(output[logits.name]);
+      if (values.length !== 1) refuseScores(values.length);
+      return { index, logit: values[0] ?? Number.NaN };
+    });
+    // By logit, because a sigmoid rounds the best scores alike.
+    ranked.sort((a, b) => b.logit - a.logit);
+    return encodeJson(
+      ranked.map(({ index, logit }) => ({ index, score: shortenFloat32(Math.fround(activate(logit))) })),
+    );
+  }
+
+  const preparePairs = (query: string, documents: string[]) =>
+    prepare(documents, tokenizer.pairWith(prompt + query, tokensMax), rank);
+
+  return {
+    example: settings.example ?? example,
+    padding,
+    probes: async () => (await preparePairs('Water', PROBE_TEXTS)).pieces,
+    prepare(input) {
+      const { query, documents } = readRerankInput(textInputOf(input));
+      return preparePairs(query, documents);
+    },
+  };
+}

@@ -1,0 +1,79 @@
+// Everything that a supervisor and its children say to each other, over Node's IPC channel.
+// Settings travel this way too, so that no secret appears in a command line.
+import type { DeathReport, ModelFacts, ModelState, SliceStatus } from '../../src/core/catalogue.ts';
+import type { QueueSettings, RedisSettings } from '../../src/core/config/redis.ts';
+import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
+import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
+import type { LogSettings } from './log.ts';
+import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
+
+/** The first message to every child. */
+export interface Start {
+  type: 'start';
+  /** New for each process. Its leases carry it, so the supervisor can revoke them when it dies. */
+  workerId: string;
+  redis: RedisSettings & { url: string };
+  queue: QueueSettings;
+  log: LogSettings;
+}
+
+export interface ConsumerStart extends Start {
+  slice: SlicePlan;
+  /** `webhooks.allow`, which also admits image URLs. */
+  allow: string[];
+}
+
+export interface RelayStart extends Start {
+  upstreams: Record<string, UpstreamSettings>;
+}
+
+export interface WebhooksStart extends Start {
+  webhooks: WebhookSettings;
+  /** Signing secrets by key name, `ANONYMOUS` included. */
+  secrets: Record<string, string[]>;
+}
+
+/** Finish what is running, hand back the rest, and exit with 0. */
+export interface Stop {
+  type: 'stop';
+  graceMs: number;
+}
+
+/** The whole set that a slice should serve; sent again whenever it changes. */
+export interface AssignModels {
+  type: 'models';
+  /** A version that differs from the resident one replaces it only after passing its trial. */
+  models: ResolvedModel[];
+  /** Models whose files could not be had, with the reason that their jobs are given. */
+  broken: Record<string, string>;
+}
+
+/** Sent each tick by a child whose loop has just reached Redis. Silence means that it cannot serve. */
+export interface Alive {
+  type: 'alive';
+}
+
+export interface ModelStanding {
+  state: Exclude<ModelState, 'offline'>;
+  /** The version that this slice would answer with. */
+  version: string | null;
+  /** Of `version`, once it has been loaded. */
+  facts?: ModelFacts;
+  error?: string;
+}
+
+/** Sent each tick, even while Redis is away, and at once when a standing changes. */
+export interface SliceReport {
+  type: 'slice';
+  models: Record<string, ModelStanding>;
+  busy: number;
+  recent: SliceStatus['recent'];
+}
+
+export interface EngineDied {
+  type: 'death';
+  report: DeathReport;
+}
+
+export type ToChild = Start | Stop | AssignModels;
+export type ToSupervisor = Alive | SliceReport | EngineDied;

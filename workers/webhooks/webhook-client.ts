@@ -1,0 +1,80 @@
+// Makes one attempt at a delivery, and says how it went.
+import { signingSettingOf } from '../../src/core/config/keys.ts';
+import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
+import { messageOf } from '../../src/core/errors.ts';
+import type { Job } from '../../src/core/job.ts';
+import { encodeJson } from '../../src/core/json.ts';
+import { predictionOf } from '../../src/core/prediction.ts';
+import { retryAfterMsOf } from '../../src/core/relay/hints.ts';
+import { clip, formatDuration } from '../../src/core/text.ts';
+import { type AttemptResult, resultOfStatus } from '../../src/core/webhook-retry.ts';
+import { AddressRefused, createGuardedHttp, type GuardedHttp } from '../http/guarded-http.ts';
+import { signedHeaders } from './sign.ts';
+
+/** A short reply is read so that its connection can be used again; any other is cut off. */
+const REPLY_BYTES_MAX = 64 * 1024;
+const REPLY_MS_MAX = 1000;
+
+function missingSecret(owner: string): string {
+  return `Not sent, because there is no secret to sign it with. The operator sets ${signingSettingOf(owner)} on every worker host.`;
+}
+
+/** A code is preferred to the message, which may say what a name resolved to. */
+function causeOf(error: unknown): string {
+  const { code } = error as { code?: unknown };
+  if (code === 'UND_ERR_SOCKET') return 'it closed the connection';
+  if (code === 'UND_ERR_CONNECT_TIMEOUT') return 'connecting timed out';
+  return typeof code === 'string' ? code : clip(messageOf(error), 100);
+}
+
+export class Courier {
+  readonly #http: GuardedHttp;
+
+  constructor(
+    readonly settings: WebhookSettings,
+    readonly secrets: ReadonlyMap<string, string[]>,
+  ) {
+    this.#http = createGuardedHttp(settings.allow);
+  }
+
+  /** Never rejects. */
+  async deliver(job: Job): Promise<AttemptResult> {
+    const secrets = this.secrets.get(job.owner);
+    if (!secrets) return { error: missingSecret(job.owner) };
+
+    const timeout = new AbortController();
+    const timer = setTimeout(() => timeout.abort(), this.settings.timeout);
+    try {
+      return await this.#post(job, secrets, timeout);
+    } catch (error) {
+      if (error instanceof AddressRefused) return { error: error.message, permanent: true };
+      if (!timeout.signal.aborted) return { error: `The call to the receiver failed: ${causeOf(error)}.` };
+      const time = formatDuration(this.settings.timeout);
+      return { error: `The receiver did not answer within ${time} (webhooks.timeout).` };
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async #post(job: Job, secrets: string[], timeout: AbortController): Promise<AttemptResult> {
+    const { url = '', origin = '' } = job.spec.webhook ?? {};
+    // Without its own status, every attempt has the same bytes.
+    const body = encodeJson({ ...predictionOf(job, origin), delivery: undefined });
+    const headers = {
+      'content-type': 'application/json',
+      'user-agent': 'sluice',
+      ...signedHeaders(`msg_${job.id}`, body, secrets, Date.now()),
+    };
+    const { signal } = timeout;
+    const reply = await this.#http.request(url, { method: 'POST', headers, body, signal });
+
+    const cutOff = setTimeout(() => timeout.abort(), REPLY_MS_MAX);
+    await reply.body.dump({ limit: REPLY_BYTES_MAX, signal }).catch(() => {});
+    clearTimeout(cutOff);
+    const hints = Object.entries(reply.headers).map(([name, value]): [string, string] => [
+      name,
+      String(value),
+    ]);
+    return resultOfStatus(reply.statusCode, retryAfterMsOf(hints, Date.now()));
+  }
+}
