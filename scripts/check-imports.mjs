@@ -1,36 +1,74 @@
-// Checks the import directions of docs/architecture.md, and that only entry points read the environment.
+// Checks the import directions of docs/internals/architecture.md, that no folders import each other in a
+// cycle, and that only entry points read the environment.
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
+const redisLibraries = /^(ioredis|bullmq)/;
 const layers = {
   'src/core': { ours: [], refused: /^(node:|ioredis|bullmq|hono)/ },
   'src/queue': { ours: ['src/core'] },
   'src/gateway': { ours: ['src/core', 'package.json'], refused: /^(node:|ioredis|bullmq)/ },
-  'src/entry': { ours: ['src/core', 'src/queue', 'src/gateway'], refused: /^(ioredis|bullmq)/ },
-  'src/cli': { ours: ['src', 'package.json', 'workers/supervisor', 'workers/shared'], refused: /^bullmq/ },
-  workers: { ours: ['src/core', 'src/queue', 'types'], refused: /^(ioredis|bullmq)/ },
+  'src/gateway/submit': { ours: ['src/core'], refused: /^hono/ },
+  'src/storage': { ours: ['src/core'], refused: redisLibraries },
+  'src/bulk': { ours: ['src/core'], refused: redisLibraries },
+  'src/embedded-redis': { ours: ['src/core', 'src/storage', 'workers/process'], refused: /^bullmq/ },
+  'src/entry': { ours: ['src/core', 'src/queue', 'src/gateway'], refused: redisLibraries },
+  'src/cli': {
+    ours: ['src', 'package.json', 'workers/supervisor', 'workers/process'],
+    refused: redisLibraries,
+  },
+  workers: { ours: ['src/core', 'src/queue', 'src/storage', 'types'], refused: redisLibraries },
 };
 const entryPoint = /(^src\/entry\/|\/main\.ts$)/;
+const BULLMQ_ADAPTER = 'src/queue/redis/bullmq.ts';
 
-function problemsIn(file, layer, { ours, refused }) {
+const problems = [];
+/** Between siblings: the files and folders that lie side by side. Those of src and workers count as one set. */
+const edges = new Map();
+
+function addEdge(from, to) {
+  const [ours, theirs] = [from.split('/'), to.split('/')];
+  const depth = Math.max(2, 1 + ours.findIndex((name, index) => name !== theirs[index]));
+  const [source, target] = [ours, theirs].map((names) => names.slice(0, depth).join('/'));
+  edges.set(source, (edges.get(source) ?? new Set()).add(target));
+}
+
+function check(file) {
   const source = readFileSync(file, 'utf8');
-  const problems = [];
+  const rules = Object.entries(layers).filter(([layer]) => file.startsWith(`${layer}/`));
+  if (rules.length === 0) problems.push(`${file}: its folder has no rule in scripts/check-imports.mjs`);
   for (const [, specifier] of source.matchAll(/(?:\bfrom|^import|\bimport\()\s*'([^'\s]+)'/gm)) {
-    const allowed = specifier.startsWith('.')
-      ? [layer, ...ours].some((folder) => `${join(dirname(file), specifier)}/`.startsWith(`${folder}/`))
-      : !refused?.test(specifier);
-    if (!allowed) problems.push(`${file}: ${layer} may not import ${specifier}`);
+    const path = specifier.startsWith('.') && join(dirname(file), specifier);
+    if (path) addEdge(file, path);
+    for (const [layer, { ours, refused }] of rules) {
+      const allowed = path
+        ? [layer, ...ours].some((folder) => `${path}/`.startsWith(`${folder}/`))
+        : !refused?.test(specifier);
+      if (!allowed) problems.push(`${file}: ${layer} may not import ${specifier}`);
+    }
+    if (specifier === 'bullmq' && file !== BULLMQ_ADAPTER) problems.push(`${file}: use ${BULLMQ_ADAPTER}`);
   }
   if (source.includes('process.env') && !entryPoint.test(file)) {
     problems.push(`${file}: only entry points read the environment`);
   }
-  return problems;
 }
 
-const problems = Object.entries(layers).flatMap(([layer, rule]) =>
-  readdirSync(layer, { recursive: true })
-    .filter((file) => file.endsWith('.ts'))
-    .flatMap((file) => problemsIn(join(layer, file), layer, rule)),
-);
+/** A way from the end of `trail` back to its start. */
+function findCycle(trail, seen = new Set()) {
+  for (const next of edges.get(trail.at(-1)) ?? []) {
+    if (next === trail[0]) return [...trail, next];
+    const cycle = !seen.has(next) && findCycle([...trail, next], seen.add(next));
+    if (cycle) return cycle;
+  }
+}
+
+for (const root of ['src', 'workers']) {
+  for (const file of readdirSync(root, { recursive: true }))
+    if (/(?<!\.d)\.ts$/.test(file)) check(join(root, file));
+}
+for (const folder of [...edges.keys()].filter((name) => !name.endsWith('.ts'))) {
+  const cycle = findCycle([folder]);
+  if (cycle) problems.push(`A cycle of imports: ${cycle.join(' > ')}`);
+}
 for (const problem of problems) console.error(problem);
 process.exitCode = problems.length > 0 ? 1 : 0;

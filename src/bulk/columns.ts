@@ -2,11 +2,10 @@
 import { messageOf, SetupError } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseJson } from '../core/json.ts';
 import { elementCount, formatShape, type TensorSpec } from '../core/tensor/tensor.ts';
-import { clip, quote } from '../core/text.ts';
-import { counted } from '../cli/terminal.ts';
-import type { Layout } from './table-layout.ts';
+import { clip, counted, quote } from '../core/text.ts';
 import { decimalMarkOf, elementOf } from './numbers.ts';
 import { fold, indexOfName, inputNames, type Reading, sourceNames } from './row.ts';
+import type { TableLayout } from './table-layout.ts';
 
 type Field = [name: string, read: (cells: string[]) => Json];
 
@@ -36,7 +35,7 @@ export class Columns {
   readonly idIndex: number;
 
   constructor(
-    readonly layout: Layout,
+    readonly layout: TableLayout,
     readonly reading: Reading,
   ) {
     const { model, flags } = reading;

@@ -2,13 +2,12 @@
 import { extname } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
 import { isJsonObject, type Json, parseJson } from '../core/json.ts';
-import { formatBytes } from '../core/text.ts';
-import { counted } from '../cli/terminal.ts';
+import { counted, formatBytes } from '../core/text.ts';
 import { Columns } from './columns.ts';
-import { filled, layoutOf } from './table-layout.ts';
 import { isBlank, type Line, linesOf, peek } from './lines.ts';
 import { recordsOf } from './records.ts';
 import { badRow, fold, type Reading, type Row, type RowFlags, rowOf, sourceNames } from './row.ts';
+import { detectLayout, filled } from './table-layout.ts';
 
 type Format = NonNullable<RowFlags['format']>;
 type Reader = (lines: AsyncIterable<Line>, reading: Reading) => AsyncGenerator<Row>;
@@ -63,7 +62,7 @@ const documentRows: Reader = async function* (lines, reading) {
 
 const tableRows: Reader = async function* (lines, reading) {
   const { head, whole } = await peek(lines, ({ length }) => length >= HEAD_LINES);
-  const layout = await layoutOf(head, reading);
+  const layout = await detectLayout(head, reading);
   if (!layout) return;
   const { model } = reading;
   const { top, hasHeader, delimiter } = layout;

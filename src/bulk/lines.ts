@@ -1,5 +1,6 @@
 // Bytes to numbered lines, in whichever encoding and line ending a file was saved.
 import { isUtf8 } from 'node:buffer';
+import { detectUtf16 } from '../core/bytes.ts';
 import { SetupError } from '../core/errors.ts';
 import { formatBytes } from '../core/text.ts';
 
@@ -45,8 +46,8 @@ export async function peek<T>(source: AsyncIterable<T>, enough: (head: T[]) => b
 function decoderFor(opening: string, encoding: string | undefined) {
   const advice = otherFormats.find(([magic]) => opening.startsWith(magic))?.[1];
   if (advice) throw new SetupError(`The input is ${advice}.`);
-  if (opening.startsWith('\xff\xfe') || opening[1] === '\0') return new TextDecoder('utf-16le');
-  if (opening.startsWith('\xfe\xff') || opening[0] === '\0') return new TextDecoder('utf-16be');
+  const utf16 = detectUtf16(Buffer.from(opening, 'latin1'));
+  if (utf16) return new TextDecoder(utf16);
   if (encoding === undefined || opening.startsWith('\xef\xbb\xbf')) return undefined;
   try {
     const decoder = new TextDecoder(encoding);

@@ -1,8 +1,10 @@
 // What every reader yields, and how a value becomes the input that a model takes.
+
+import type { ModelEntry } from '../core/catalogue.ts';
 import { messageOf, SetupError } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
+import type { Signature } from '../core/tensor/tensor.ts';
 import { clip, describe, quote } from '../core/text.ts';
-import type { ListedModel } from '../cli/client.ts';
 
 export interface RowFlags {
   format?: 'jsonl' | 'json' | 'csv' | 'text';
@@ -14,7 +16,7 @@ export interface RowFlags {
 }
 
 export interface Reading {
-  model: Pick<ListedModel, 'name' | 'task' | 'signature' | 'example'>;
+  model: Pick<ModelEntry, 'name' | 'task'> & { signature: Signature | null; example: Json };
   flags: RowFlags;
   /** Tells the user of a choice that was made for them. */
   note(text: string): void;

@@ -4,8 +4,7 @@ import { createReadStream, existsSync, readdirSync, readFileSync, statSync } fro
 import { basename, extname, join } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
 import { parseJson } from '../core/json.ts';
-import { quote } from '../core/text.ts';
-import { counted } from '../cli/terminal.ts';
+import { counted, quote } from '../core/text.ts';
 import { jsonIn, rowsOf } from './formats.ts';
 import { linesOf } from './lines.ts';
 import { inputOf, type Reading, type Row, rowOf } from './row.ts';

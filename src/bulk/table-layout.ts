@@ -5,7 +5,7 @@ import { looksLikeData } from './numbers.ts';
 import { type CsvRecord, recordsOf } from './records.ts';
 import { fold, type Reading, sourceNames } from './row.ts';
 
-export interface Layout {
+export interface TableLayout {
   delimiter: string;
   /** The header, or else the first row. */
   top: CsvRecord;
@@ -24,7 +24,7 @@ export const filled = ({ cells }: CsvRecord): string[] => cells.filter((cell) =>
 const isData = (record: CsvRecord) =>
   filled(record).filter(looksLikeData).length * 2 >= filled(record).length;
 
-async function tableOf(head: Line[], delimiter: string) {
+async function parseHead(head: Line[], delimiter: string) {
   const records: CsvRecord[] = [];
   for await (const record of recordsOf(head, delimiter)) if (filled(record).length > 0) records.push(record);
   const widths = records.map(({ cells }) => cells.length);
@@ -32,7 +32,7 @@ async function tableOf(head: Line[], delimiter: string) {
   const [width = 1] = widths.toSorted((a, b) => countOf(b) - countOf(a) || b - a);
   return { delimiter, records, width, agreement: width > 1 ? countOf(width) : 0 };
 }
-type Table = Awaited<ReturnType<typeof tableOf>>;
+type Table = Awaited<ReturnType<typeof parseHead>>;
 
 /** The first record that has all the wanted columns. */
 function namedHeader(tables: Table[], wanted: string[]) {
@@ -68,11 +68,11 @@ function isHeader(top: CsvRecord, { model, flags }: Reading): boolean {
   throw new SetupError(`Line ${top.line} could be a header or data. Add --header or --no-header.`);
 }
 
-export async function layoutOf(lines: Line[], reading: Reading): Promise<Layout | undefined> {
+export async function detectLayout(lines: Line[], reading: Reading): Promise<TableLayout | undefined> {
   // Excel's own way to name the delimiter.
   const declared = /^"?sep=(.)"?$/i.exec(lines[0]?.text ?? '')?.[1];
   const head = declared ? lines.slice(1) : lines;
-  const tables = await Promise.all((declared ? [declared] : DELIMITERS).map((each) => tableOf(head, each)));
+  const tables = await Promise.all((declared ? [declared] : DELIMITERS).map((each) => parseHead(head, each)));
   const [likeliest] = tables.sort((a, b) => b.agreement - a.agreement);
 
   const named = reading.flags.header === false ? undefined : namedHeader(tables, sourceNames(reading));
@@ -82,7 +82,7 @@ export async function layoutOf(lines: Line[], reading: Reading): Promise<Layout 
   const hasHeader = named !== undefined || isHeader(top, reading);
   // One column of text needs no quotes round its commas.
   const delimiter = named && top.cells.length === 1 ? NO_DELIMITER : table.delimiter;
-  const { records } = await tableOf(head, delimiter);
+  const { records } = await parseHead(head, delimiter);
   return {
     delimiter,
     top,

@@ -6,7 +6,7 @@ import type { ModelEntry, ModelState } from '../core/catalogue.ts';
 import type { Environment } from '../core/config/config.ts';
 import { tomlLayer } from '../core/config/layers.ts';
 import { parseConfig } from '../core/config/parse.ts';
-import { messageOf, SetupError } from '../core/errors.ts';
+import { causeOf, SetupError } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseJson } from '../core/json.ts';
 import type { Signature } from '../core/tensor/tensor.ts';
 import { quote, suggest } from '../core/text.ts';
@@ -84,8 +84,7 @@ export class Client {
       const detail = `${this.url} answered ${status}, and not as Sluice does. Check --url or SLUICE_URL.`;
       return { status: status < 300 ? 502 : status, body: { detail }, retryAfterMs };
     } catch (error) {
-      const cause = (error as NodeJS.ErrnoException).code ?? messageOf(error);
-      const detail = `Cannot reach ${this.url} (${cause}). Start \`sluice serve\`, or name the service with --url or SLUICE_URL.`;
+      const detail = `Cannot reach ${this.url} (${causeOf(error)}). Start \`sluice serve\`, or name the service with --url or SLUICE_URL.`;
       return { status: 0, body: { detail } };
     }
   }

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { Command, InvalidArgumentError, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { parseDuration } from '../core/config/units.ts';
 import { SetupError } from '../core/errors.ts';
+import { parseDuration } from '../core/units.ts';
 
 const environment = process.env;
 const sluice = new Command('sluice')
@@ -58,7 +58,9 @@ function duration(text: string): number {
 withAddress(sluice.command('serve'))
   .description('run the gateway, the workers and, unless one is given, a Redis')
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
-  .action(async (models, flags) => (await import('./commands/serve.ts')).serve({ ...flags, models }, environment));
+  .action(async (models, flags) =>
+    (await import('./commands/serve.ts')).serve({ ...flags, models }, environment),
+  );
 
 withAddress(sluice.command('gateway'))
   .description('run only the HTTP side, which holds no state and loads no model')
@@ -68,7 +70,9 @@ withSettings(sluice.command('worker'))
   .description('run only the workers: slices, relay and webhook sender')
   .option('--ready-file <FILE>', 'write this file each second while the host can serve, for a probe')
   .argument('[MODEL...]', 'an .onnx file, a folder, or hf:owner/repo')
-  .action(async (models, flags) => (await import('./commands/worker.ts')).worker({ ...flags, models }, environment));
+  .action(async (models, flags) =>
+    (await import('./commands/worker.ts')).worker({ ...flags, models }, environment),
+  );
 
 withRows(asClient(sluice.command('predict')))
   .description('send one input, a file or a folder of images through a running Sluice')
@@ -87,7 +91,12 @@ withRows(asClient(sluice.command('predict')))
       .default(600_000, '10m'),
   )
   .action(async (model, input, flags) => {
-    process.exitCode = await (await import('./commands/predict.ts')).predict(model, input, flags, environment);
+    process.exitCode = await (await import('./commands/predict.ts')).predict(
+      model,
+      input,
+      flags,
+      environment,
+    );
   });
 
 asClient(sluice.command('status'))

@@ -17,7 +17,7 @@ import { formatDuration } from '../core/text.ts';
 import type { Status } from '../gateway/openapi/replies.ts';
 import { Client, type ListedModel } from './client.ts';
 
-export interface Trial {
+export interface PrivateSettings {
   name: string;
   model: ModelSettings;
   slices: SliceSettings;
@@ -35,7 +35,11 @@ const milliseconds = (ms: number) => `${ms}ms`;
 const bytes = (count: number) => `${count}B`;
 
 /** Parsed settings, written as they would be by hand. */
-function settingsOf({ name, model, slices, server }: Trial, dataDir: string, secret: string): string {
+function settingsOf(
+  { name, model, slices, server }: PrivateSettings,
+  dataDir: string,
+  secret: string,
+): string {
   const { load_timeout, run_timeout, handler_timeout, handler_memory } = model;
   return stringify({
     server: {
@@ -70,7 +74,7 @@ function withoutSettings(environment: Environment): Environment {
 /** The model's own failure, as against the service's. */
 export class LoadFailure extends SetupError {}
 
-async function loadedEverywhere(client: Client, { name, model }: Trial): Promise<ListedModel> {
+async function loadedEverywhere(client: Client, { name, model }: PrivateSettings): Promise<ListedModel> {
   const limitMs = FETCH_MS_MAX + model.load_timeout;
   for (const deadline = performance.now() + limitMs; performance.now() < deadline; await delay(POLL_MS)) {
     const reply = await client.call('/v1/status');
@@ -90,7 +94,7 @@ async function loadedEverywhere(client: Client, { name, model }: Trial): Promise
 
 /** Calls `use` once every slice holds the model. Afterwards nothing is left running, or on disk. */
 export async function withPrivateService<T>(
-  trial: Trial,
+  settings: PrivateSettings,
   environment: Environment,
   use: (client: Client, model: ListedModel) => Promise<T>,
 ): Promise<T> {
@@ -98,7 +102,7 @@ export async function withPrivateService<T>(
   const secret = randomUUID();
   const env = {
     ...withoutSettings(environment),
-    SLUICE_CONFIG: settingsOf(trial, folder, secret),
+    SLUICE_CONFIG: settingsOf(settings, folder, secret),
     SLUICE_LOG_LEVEL: 'silent',
   };
   // The empty file keeps it from reading ./sluice.toml.
@@ -129,7 +133,7 @@ export async function withPrivateService<T>(
   let client: Client | undefined;
   try {
     client = new Client(await Promise.race([listening, died]), secret, 2 * WAIT_MS);
-    return await Promise.race([use(client, await loadedEverywhere(client, trial)), died]);
+    return await Promise.race([use(client, await loadedEverywhere(client, settings)), died]);
   } finally {
     await client?.close();
     // An orderly stop waits for the engines, so that their devices are free for whatever comes next.

@@ -14,9 +14,6 @@ export const printable = (text: string): string =>
 export const printableLines = (text: string, indent = ''): string =>
   text.split(/\r?\n/).map(printable).join(`\n${indent}`);
 
-export const counted = (count: number, noun: string): string =>
-  `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
-
 export function formatTable(rows: (string | number)[][]): string[] {
   const cells = rows.map((row) => row.map((cell) => printable(String(cell))));
   const widthOf = (column: number) => Math.max(...cells.map((row) => row[column]?.length ?? 0));

@@ -6,7 +6,7 @@ type Address = ipaddr.IPv4 | ipaddr.IPv6;
 type Range = [Address, number];
 
 /** One entry of `webhooks.allow`. With no port, it admits them all. */
-interface Allowance {
+interface AllowRule {
   hosts: string | Range;
   port?: number;
 }
@@ -40,7 +40,7 @@ function isPublic(address: Address): boolean {
 }
 
 /** Reads a host, a host and port, or a CIDR range. Null for anything else. */
-export function parseAllowance(entry: string): Allowance | null {
+export function parseAllowance(entry: string): AllowRule | null {
   if (ipaddr.isValidCIDR(entry)) return { hosts: ipaddr.parseCIDR(entry) };
   const authority = ipaddr.IPv6.isValid(entry) ? `[${entry}]` : entry;
   const [, spelling, port] = /^([\p{L}\p{N}_.-]+|\[[\da-f:.]+\])(?::([1-9]\d*))?$/iu.exec(authority) ?? [];

@@ -1,7 +1,7 @@
 // What workers publish in Redis, and what a gateway concludes from it without loading a model.
 import type { TaskName } from './config/models.ts';
 import type { Json } from './json.ts';
-import type { StageTotals } from './metrics/stages.ts';
+import type { StageTotals } from './stages.ts';
 import type { Signature } from './tensor/tensor.ts';
 
 /** Learnt by loading a model. */

@@ -75,3 +75,18 @@ export function invalidInput(field: string, expected: string, got: string): Slui
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+const causeByCode: Record<string, string> = {
+  UND_ERR_SOCKET: 'it closed the connection',
+  UND_ERR_CONNECT_TIMEOUT: 'connecting timed out',
+};
+
+/** Why a network call failed. A code is preferred to a message, which may say what a name resolved to. */
+export function causeOf(error: unknown): string {
+  const { code, cause } = Object(error) as { code?: unknown; cause?: unknown };
+  // Of undici's refusals, such as a proxy's, only the message says anything.
+  if (typeof code === 'string' && code !== 'UND_ERR_ABORTED') return causeByCode[code] ?? code;
+  // `fetch` hides what happened behind "fetch failed".
+  const inner = error instanceof AggregateError ? error.errors[0] : cause;
+  return inner ? causeOf(inner) : messageOf(error).replace(/\.$/, '');
+}

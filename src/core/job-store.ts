@@ -1,12 +1,12 @@
 // The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
 import type { Catalogue, UpstreamEntry } from './catalogue.ts';
-import type { Rate } from './config/units.ts';
 import type { FileStore } from './files.ts';
 import type { Job, JobSpec, Priority, Target } from './job.ts';
 import type { UpstreamUse } from './relay/pacing.ts';
+import type { Rate } from './units.ts';
 
 /** The bounds of one API key. */
-export interface Allowance {
+export interface KeyLimits {
   rate?: Rate;
   burst: number;
   maxDelayMs: number;
@@ -16,7 +16,7 @@ export interface Allowance {
 export interface NewJob {
   target: Target;
   owner: string;
-  allowance: Allowance;
+  allowance: KeyLimits;
   priority: Priority;
   /** False for a plain synchronous call: nobody can ask for it later, so it ends with its caller. */
   pollable: boolean;
@@ -39,7 +39,7 @@ export interface Wait {
 }
 
 /** Where a key stands against its rate. */
-export interface Quota {
+export interface RateStatus {
   /** Jobs that could start now without being scheduled. */
   remaining: number;
   resetMs: number;
@@ -47,7 +47,7 @@ export interface Quota {
 
 export interface Submission {
   job: Job;
-  quota?: Quota;
+  quota?: RateStatus;
 }
 
 export interface Backlog {
@@ -56,7 +56,7 @@ export interface Backlog {
   running: number;
   /** How long the oldest ready job has waited. */
   oldestMs: number;
-  /** Workers that hold a turn. */
+  /** Workers that hold a lease. */
   holders: number;
   /** One worker's measured time per job while busy. */
   jobMs?: number;
@@ -65,7 +65,7 @@ export interface Backlog {
 export interface QueueOverview {
   backlogs: Backlog[];
   bytes: number;
-  /** Running totals shared by every process, named `what|target`; see docs/architecture.md. */
+  /** Running totals shared by every process, named `what|target`; see docs/internals/architecture.md. */
   counters: Record<string, number>;
 }
 

@@ -1,6 +1,6 @@
 import type { ErrorCode } from './errors.ts';
 
-/** What a job is for. It also names the BullMQ queue of that model's or upstream's turns. */
+/** What a job is for. It also names the BullMQ queue of that model's or upstream's leases. */
 export type Target = `model.${string}` | `upstream.${string}`;
 export const modelTarget = (name: string): Target => `model.${name}`;
 export const upstreamTarget = (name: string): Target => `upstream.${name}`;

@@ -28,7 +28,7 @@ export const limits = {
   tickMs: 1000,
   /** A worker that missed this many milliseconds of reports counts as gone. */
   presenceMs: 5000,
-  /** How long an idle worker keeps its turn, so that a lone caller does not pay for a new one. */
+  /** How long an idle worker keeps its lease, so that a lone caller does not pay for a new one. */
   lingerMs: 2000,
   /** Lost leases before a job fails; from `attemptsAlone` on it runs with no neighbour to harm. */
   attemptsMax: 6,

@@ -9,7 +9,7 @@ export interface Demand {
   high: number;
   oldestMs: number;
   nextStartMs?: number;
-  /** A turn is waiting to be taken. */
+  /** A lease is waiting to be taken. */
   offered: boolean;
   holders: number;
   jobMs?: number;
@@ -28,19 +28,19 @@ export interface Candidate {
   /** Since it became resident, and since it last ran a job. */
   residentMs: number;
   unusedMs: number;
-  /** Set while this slice holds its turn. `idle` when that has no jobs. */
+  /** Set while this slice holds its lease. `idle` when that has no jobs. */
   serving?: { forMs: number; idle: boolean };
   demand?: Demand;
 }
 
-export interface Room {
+export interface Capacity {
   maxModels: number;
   memoryBytes: number;
 }
 
 /** Staying nine times as long as a load took holds the cost of switching near 10%. */
 const STAY_PER_LOAD = 9;
-/** Between resident models a switch costs only a new turn. */
+/** Between resident models a switch costs only a new lease. */
 const QUANTUM_MS = 100;
 /** A background job is as urgent as a waiting caller's once it is this much older. */
 const WAITING_CALLER_HEAD_START_MS = 1000;
@@ -53,7 +53,7 @@ const readyOf = ({ demand }: Candidate) => demand?.ready ?? 0;
 
 function urgency({ demand, unusedMs }: Candidate): number {
   if (!demand) return 0;
-  // By its oldest job alone, a flooded model would win back every turn that it gave up.
+  // By its oldest job alone, a flooded model would win back every lease that it gave up.
   const waitedMs = Math.min(demand.oldestMs, unusedMs);
   // A model that another slice is serving gives way to one that nobody is.
   return (waitedMs + (demand.high > 0 ? WAITING_CALLER_HEAD_START_MS : 0)) / (1 + demand.holders) ** 4;
@@ -62,7 +62,7 @@ function urgency({ demand, unusedMs }: Candidate): number {
 const mostOf = <C>(candidates: C[], score: (candidate: C) => number): C | undefined =>
   candidates.toSorted((a, b) => score(b) - score(a))[0];
 
-/** The model whose turn to take next, if it is time to leave the present one. */
+/** The model whose lease to take next, if it is time to leave the present one. */
 export function nextToServe<C extends Candidate>(candidates: C[]): C | undefined {
   const current = candidates.find(({ serving }) => serving)?.serving;
   if (current && !current.idle && current.forMs < QUANTUM_MS) return undefined;
@@ -103,15 +103,19 @@ function mayEvict(resident: Candidate, newcomer: Candidate): boolean {
 }
 
 /** What must go for `newcomer` to fit; undefined if it cannot fit yet. A slice with nothing to evict takes any one model. */
-export function evictionsFor<C extends Candidate>(newcomer: C, candidates: C[], room: Room): C[] | undefined {
+export function evictionsFor<C extends Candidate>(
+  newcomer: C,
+  candidates: C[],
+  capacity: Capacity,
+): C[] | undefined {
   let staying = candidates.filter(({ state }) => state === 'resident' || state === 'loading');
   const leastNeededFirst = staying
     .filter((resident) => mayEvict(resident, newcomer))
     .sort((a, b) => readyOf(a) - readyOf(b) || b.unusedMs - a.unusedMs);
   const fits = () =>
-    staying.length < room.maxModels &&
+    staying.length < capacity.maxModels &&
     (staying.every(({ keepResident }) => keepResident) ||
-      staying.reduce((sum, { bytes }) => sum + bytes, newcomer.bytes) <= room.memoryBytes);
+      staying.reduce((sum, { bytes }) => sum + bytes, newcomer.bytes) <= capacity.memoryBytes);
 
   const evicted: C[] = [];
   while (!fits()) {
@@ -125,12 +129,12 @@ export function evictionsFor<C extends Candidate>(newcomer: C, candidates: C[], 
 
 export function nextToLoad<C extends Candidate>(
   candidates: C[],
-  room: Room,
+  capacity: Capacity,
 ): { load: C; evict: C[] } | undefined {
   const wanted = candidates.filter(
     (candidate) => candidate.state === 'absent' && needsAnotherSlice(candidate),
   );
   const load = mostOf(wanted, claimToLoad);
-  const evict = load && evictionsFor(load, candidates, room);
+  const evict = load && evictionsFor(load, candidates, capacity);
   return load && evict && { load, evict };
 }

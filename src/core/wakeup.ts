@@ -1,22 +1,22 @@
-/** Wakes one sleeping loop. A ring that comes while it is awake cuts its next sleep short. */
-export class Bell {
-  #rung = false;
-  #wake: (() => void) | undefined;
+/** Wakes one sleeping loop. A wake-up that comes while it is awake cuts its next sleep short. */
+export class Wakeup {
+  #isDue = false;
+  #resolve: (() => void) | undefined;
 
-  readonly ring = (): void => {
-    this.#rung = true;
-    this.#wake?.();
+  readonly wake = (): void => {
+    this.#isDue = true;
+    this.#resolve?.();
   };
 
   async sleep(ms: number): Promise<void> {
-    if (!this.#rung) {
-      let timer: NodeJS.Timeout | undefined;
+    if (!this.#isDue) {
+      let timer: ReturnType<typeof setTimeout> | undefined;
       await new Promise<void>((resolve) => {
-        this.#wake = resolve;
+        this.#resolve = resolve;
         timer = setTimeout(resolve, ms);
       });
       clearTimeout(timer);
     }
-    this.#rung = false;
+    this.#isDue = false;
   }
 }

@@ -6,12 +6,12 @@ import { createApp } from '../gateway/app.ts';
 import { jsonReply, problemHeaders, problemOf } from '../gateway/http/reply.ts';
 import { webPlatform } from '../gateway/http/web-platform.ts';
 import type { CatalogueCache } from '../queue/catalogue/catalogue.ts';
-import type { RedisAddress } from '../queue/redis/client.ts';
-import { blockingInbox } from '../queue/results/result-channel.ts';
-import { warnAboutRedis } from '../queue/redis/inspect.ts';
 import { RedisJobStore } from '../queue/job-store.ts';
-import { RedisLink } from '../queue/redis/link.ts';
 import { sweep } from '../queue/jobs/sweep.ts';
+import type { RedisAddress } from '../queue/redis/client.ts';
+import { warnAboutRedis } from '../queue/redis/inspect.ts';
+import { RedisLink } from '../queue/redis/link.ts';
+import { blockingChannel } from '../queue/results/result-channel.ts';
 import { consoleLog as log, settingsOf } from './cloudflare-settings.ts';
 
 type Bindings = Record<string, unknown>;
@@ -29,7 +29,7 @@ let isInspected = false;
 const connect = (redis: RedisAddress) => new RedisLink(redis, log, { enableReadyCheck: false });
 
 /** One request's store, connected on first use. */
-class Visit {
+class RequestStore {
   #store: RedisJobStore | undefined;
 
   constructor(
@@ -40,7 +40,7 @@ class Visit {
   get store(): RedisJobStore {
     if (!this.#store) {
       const link = connect(this.redis);
-      this.#store = new RedisJobStore(link, this.config.queue, blockingInbox(link), cache);
+      this.#store = new RedisJobStore(link, this.config.queue, blockingChannel(link), cache);
     }
     return this.#store;
   }
@@ -57,7 +57,7 @@ function start(bindings: Bindings) {
     config,
     log,
     platform: webPlatform,
-    store: (c) => (c.env as Visit).store,
+    store: (c) => (c.env as RequestStore).store,
     isDraining: () => false,
   });
   return { config, redis, app };
@@ -88,10 +88,10 @@ export default {
     } catch (error) {
       return misconfigured(error);
     }
-    const visit = new Visit(service.config, service.redis);
-    const answered = Promise.resolve(service.app.fetch(request, visit)).then(watchBody);
+    const stores = new RequestStore(service.config, service.redis);
+    const answered = Promise.resolve(service.app.fetch(request, stores)).then(watchBody);
     // Registered before the reply, so that the job of a caller who hangs up is still withdrawn.
-    const end = () => visit.end();
+    const end = () => stores.end();
     context.waitUntil(answered.then(({ sent }) => sent).then(end, end));
     const { reply } = await answered;
     // workerd resets a connection that is still uploading, and the caller would never see the refusal.

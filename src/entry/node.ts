@@ -2,11 +2,11 @@ import { getRequestListener } from '@hono/node-server';
 import type { Config } from '../core/config/config.ts';
 import type { Log } from '../core/log.ts';
 import { createApp } from '../gateway/app.ts';
-import { subscribedInbox } from '../queue/results/result-channel.ts';
-import { warnOnceReached } from '../queue/redis/inspect.ts';
 import { RedisJobStore } from '../queue/job-store.ts';
-import { connectRedis } from '../queue/redis/link.ts';
 import { keepSweeping } from '../queue/jobs/sweep.ts';
+import { warnOnceReached } from '../queue/redis/inspect.ts';
+import { connectRedis } from '../queue/redis/link.ts';
+import { subscribedChannel } from '../queue/results/result-channel.ts';
 import { nodePlatform } from './node-platform.ts';
 import { HttpServer } from './node-server.ts';
 
@@ -18,7 +18,7 @@ export interface NodeGateway {
 
 export async function startNodeGateway(config: Config, redisUrl: string, log: Log): Promise<NodeGateway> {
   const link = connectRedis({ ...config.redis, url: redisUrl }, log);
-  const store = new RedisJobStore(link, config.queue, subscribedInbox(link));
+  const store = new RedisJobStore(link, config.queue, subscribedChannel(link));
   warnOnceReached(link);
   const app = createApp({
     config,

@@ -4,16 +4,16 @@ import { SluiceError } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
 import { dashboardRoutes } from './dashboard/routes.ts';
 import type { Gateway } from './gateway.ts';
+import { errorHandler, problemDetails } from './http/reply.ts';
+import { accessLog } from './http/request-log.ts';
+import { openApiRoutes } from './openapi/routes.ts';
+import { operationsRoutes } from './operations/routes.ts';
 import { nativeRoutes } from './protocols/native/routes.ts';
 import { openInferenceRoutes } from './protocols/open-inference/routes.ts';
 import { openAiRoutes } from './protocols/openai/routes.ts';
-import { openApiRoutes } from './openapi/routes.ts';
-import { accessLog } from './http/request-log.ts';
-import { operationsRoutes } from './operations/routes.ts';
-import { relayRoutes } from './relay/routes.ts';
 import { replicateRoutes } from './protocols/replicate/routes.ts';
-import { errorHandler, problemDetails } from './http/reply.ts';
 import { sageMakerRoutes } from './protocols/sagemaker/routes.ts';
+import { relayRoutes } from './relay/routes.ts';
 
 /** The whole HTTP API, on Web APIs alone. */
 export function createApp(gateway: Gateway): Hono {

@@ -14,24 +14,24 @@ import type {
 import { limits } from '../core/limits.ts';
 import type { UpstreamUse } from '../core/relay/pacing.ts';
 import { formatDuration, quote } from '../core/text.ts';
-import { Admission } from './jobs/admission.ts';
 import { type CatalogueCache, readCatalogue } from './catalogue/catalogue.ts';
-import { redisUnavailable } from './redis/connection.ts';
-import { Counters } from './redis/counters.ts';
 import { RedisFileStore } from './files/files.ts';
-import type { Inbox } from './results/result-channel.ts';
-import type { RedisLink } from './redis/link.ts';
+import { Admission } from './jobs/admission.ts';
 import cancelSource from './jobs/cancel.lua';
 import listSource from './jobs/list.lua';
 import overviewSource from './jobs/overview.lua';
-import recentSource from './jobs/recent.lua';
-import redeliverSource from './webhooks/redeliver.lua';
-import { readUpstreamUse } from './relay/permits.ts';
 import { readJobs } from './jobs/read.ts';
+import recentSource from './jobs/recent.lua';
 import { jobOf, type View } from './jobs/record.ts';
+import { redisUnavailable } from './redis/connection.ts';
+import { Counters } from './redis/counters.ts';
+import type { RedisLink } from './redis/link.ts';
+import { readUpstreamUse } from './relay/permits.ts';
 import { Releases } from './results/releases.ts';
+import type { ResultChannel } from './results/result-channel.ts';
+import { ResultWaiters, type Waiter } from './results/result-waiters.ts';
 import { type LuaList, listOf, Script } from './scripts/script.ts';
-import { type Seat, WaitingRoom } from './results/result-waiters.ts';
+import redeliverSource from './webhooks/redeliver.lua';
 
 type JobScript = Script<{ id: string; owner?: string }, View | false>;
 const cancel: JobScript = new Script(cancelSource);
@@ -54,7 +54,7 @@ const GATHER_MS = { hangUps: 10, collected: 100 };
 export class RedisJobStore implements JobStore {
   readonly files: RedisFileStore;
   readonly #admission: Admission;
-  readonly #room: WaitingRoom;
+  readonly #waiters: ResultWaiters;
   readonly #hangUps: Releases;
   readonly #collected: Releases;
   readonly #counters: Counters;
@@ -63,14 +63,14 @@ export class RedisJobStore implements JobStore {
   constructor(
     readonly link: RedisLink,
     readonly settings: QueueSettings,
-    inbox: Inbox,
+    channel: ResultChannel,
     readonly cache: CatalogueCache = {},
   ) {
     this.files = new RedisFileStore(link, settings);
     this.#hangUps = new Releases(link, GATHER_MS.hangUps);
     this.#collected = new Releases(link, GATHER_MS.collected);
-    this.#admission = new Admission(link, settings, this.#collected);
-    this.#room = new WaitingRoom(inbox, (ids) => readJobs(link, { ids, inbox: inbox.address }));
+    this.#admission = new Admission(link, settings, () => this.#collected.take() ?? []);
+    this.#waiters = new ResultWaiters(channel, (ids) => readJobs(link, { ids, channel: channel.address }));
     this.#counters = new Counters(link);
   }
 
@@ -78,31 +78,31 @@ export class RedisJobStore implements JobStore {
     const id = newJobId();
     if (!wait) return this.#admission.admit(id, job);
 
-    const seat = this.#room.seat(id, wait);
+    const waiter = this.#waiters.add(id, wait);
     try {
-      const { job: stored, quota } = await this.#admission.admit(id, job, this.#room.inbox.address);
-      if (stored.id === id) return { job: await this.#attend(seat, stored, job.pollable), quota };
-      return { job: await this.read(stored.id, job.owner, { ...wait, timeoutMs: seat.msLeft }) };
+      const { job: stored, quota } = await this.#admission.admit(id, job, this.#waiters.channel.address);
+      if (stored.id === id) return { job: await this.#waitFor(waiter, stored, job.pollable), quota };
+      return { job: await this.read(stored.id, job.owner, { ...wait, timeoutMs: waiter.msLeft }) };
     } finally {
-      seat.leave();
+      waiter.leave();
     }
   }
 
   async read(id: string, owner: string | null, wait?: Wait): Promise<Job> {
     if (!isJobId(id)) throw this.#notFound(id);
-    const seat = wait && this.#room.seat(id, wait);
+    const waiter = wait && this.#waiters.add(id, wait);
     try {
-      const inbox = seat && this.#room.inbox.address;
+      const channel = waiter && this.#waiters.channel.address;
       const [job] = await readJobs(this.link, {
         ids: [id],
         owner: owner ?? undefined,
-        inbox,
+        channel,
         collect: owner !== null,
       });
       if (!job) throw this.#notFound(id);
-      return seat && !isFinal(job) ? await this.#attend(seat, job, true) : job;
+      return waiter && !isFinal(job) ? await this.#waitFor(waiter, job, true) : job;
     } finally {
-      seat?.leave();
+      waiter?.leave();
     }
   }
 
@@ -160,7 +160,7 @@ export class RedisJobStore implements JobStore {
 
   /** Ends every wait now, so that each caller gets its job as it stands. */
   endWaits(): void {
-    this.#room.dismiss();
+    this.#waiters.endAll();
   }
 
   /** Writes what is pending. Leaves the link open. */
@@ -169,8 +169,8 @@ export class RedisJobStore implements JobStore {
     await Promise.all([this.#hangUps.flush(), this.#collected.flush(), this.#counters.flush()]);
   }
 
-  async #attend(seat: Seat, job: Job, pollable: boolean): Promise<Job> {
-    const final = await this.#room.attend(seat, job);
+  async #waitFor(waiter: Waiter, job: Job, pollable: boolean): Promise<Job> {
+    const final = await this.#waiters.waitFor(waiter, job);
     if (final === null) throw redisUnavailable('it has lost the job');
     if (final) {
       this.#collected.add(job.id);

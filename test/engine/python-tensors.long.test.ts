@@ -54,7 +54,7 @@ def predict(inputs):
 });
 
 test('the two models in the manual answer as it says', async () => {
-  const manual = readFileSync(new URL('../../docs/python.md', import.meta.url), 'utf8');
+  const manual = readFileSync(new URL('../../docs/custom-code.md', import.meta.url), 'utf8');
   const [shout, norm] = [...manual.matchAll(/```python\n(.*?)```/gs)].map(([, source]) => source);
   const models = {
     shout: { source: './shout.py', options: { suffix: '!' } },

@@ -2,9 +2,9 @@ import { appendFileSync, chmodSync, readdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Redis } from 'ioredis';
 import { expect, test } from 'vitest';
+import { redisSettings } from '../../src/core/config/redis.ts';
 import { startEmbeddedRedis } from '../../src/embedded-redis/embedded.ts';
 import { findRedisServer } from '../../src/embedded-redis/find.ts';
-import { redisSettings } from '../../src/core/config/redis.ts';
 import { folderWith, onCleanUp, signal, until } from '../support/processes.ts';
 import { redisServerPath } from '../support/redis.ts';
 

@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { sliceSettings } from '../../src/core/config/slices.ts';
 import { SetupError } from '../../src/core/errors.ts';
+import { failuresAfter, restartDelayMs } from '../../workers/process/restarts.ts';
 import { describeMachine } from '../../workers/supervisor/machine.ts';
 import { planSlices } from '../../workers/supervisor/plan.ts';
-import { failuresAfter, restartDelayMs } from '../../workers/process/restarts.ts';
 
 const GiB = 2 ** 30;
 const range = (length) => Array.from({ length }, (_, index) => index);

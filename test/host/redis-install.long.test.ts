@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { expect, test } from 'vitest';
+import { redisSettings } from '../../src/core/config/redis.ts';
 import { startEmbeddedRedis } from '../../src/embedded-redis/embedded.ts';
 import { programsOnPath } from '../../src/embedded-redis/programs.ts';
-import { redisSettings } from '../../src/core/config/redis.ts';
 import { folderWith, onCleanUp } from '../support/processes.ts';
 import { pathWithout } from './support.ts';
 

@@ -3,9 +3,9 @@ import fc from 'fast-check';
 import sharp from 'sharp';
 import { describe, expect, test } from 'vitest';
 import { imageReader } from '../../workers/hooks/image/image.ts';
-import { recipeOf } from '../../workers/models/tasks/image/preprocessor.ts';
 import { applyRecipe } from '../../workers/hooks/image/recipe.ts';
 import { resample } from '../../workers/hooks/image/resample.ts';
+import { recipeOf } from '../../workers/models/tasks/image/preprocessor.ts';
 import { fixture, inEveryOrientation, plain, references } from './support.ts';
 
 const read = imageReader([], 1_000_000);

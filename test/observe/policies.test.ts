@@ -4,8 +4,8 @@ import { bottleneckOf } from '../../src/core/metrics/bottleneck.ts';
 import { gauge } from '../../src/core/metrics/exposition.ts';
 import { batchRows, Histogram, readHistogram, stageMs } from '../../src/core/metrics/histogram.ts';
 import { Meter } from '../../src/core/metrics/meter.ts';
-import { stageNames, sumStages } from '../../src/core/metrics/stages.ts';
 import { stagesOf } from '../../src/core/prediction.ts';
+import { stageNames, sumStages } from '../../src/core/stages.ts';
 
 const adderTo = (totals) => (name, amount) => {
   totals[name] = (totals[name] ?? 0) + amount;

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
+import { uint8ArrayToBase64 as toBase64 } from 'uint8array-extras';
 import { describe, expect, test } from 'vitest';
 import { SluiceError } from '../../src/core/errors.ts';
 import { parseJson, stringifyJson } from '../../src/core/json.ts';
 import { arrayTypes, elementCount } from '../../src/core/tensor/tensor.ts';
-import { toBase64 } from '../../src/gateway/inputs/encodings.ts';
 import { datatypes, typeByDatatype } from '../../src/gateway/protocols/open-inference/datatypes.ts';
 import { decodeInference } from '../../src/gateway/protocols/open-inference/request.ts';
 import { encodeInferReply } from '../../src/gateway/protocols/open-inference/response.ts';

@@ -23,7 +23,7 @@ describe('order', () => {
     const queue = openQueue(redis);
     const jobs = await submitAll(queue, 'j', 200);
     expect(jobs.map(({ position }) => position)).toEqual(range(200));
-    expect(labelsOf(await (await queue.takeTurn()).claim(200))).toEqual(range(200).map((n) => `j${n}`));
+    expect(labelsOf(await (await queue.takeLease()).claim(200))).toEqual(range(200).map((n) => `j${n}`));
   });
 
   it('shares one write among simultaneous calls', async () => {
@@ -41,14 +41,14 @@ describe('order', () => {
     await submitAll(queue, 'a', 100);
     const late = await submitAll(queue, 'b', 2, { owner: 'b' });
     expect(late.map(({ position }) => position)).toEqual([1, 3]);
-    expect(await claimSingly(await queue.takeTurn(), 6)).toEqual(['a0', 'b0', 'a1', 'b1', 'a2', 'a3']);
+    expect(await claimSingly(await queue.takeLease(), 6)).toEqual(['a0', 'b0', 'a1', 'b1', 'a2', 'a3']);
   });
 
   it('serves waiting callers first, and keeps a tenth for background jobs', async () => {
     const queue = openQueue(redis);
     await submitAll(queue, 'low', 50);
     await submitAll(queue, 'high', 200, { priority: 'high' });
-    const worker = await queue.takeTurn();
+    const worker = await queue.takeLease();
     const singly = await claimSingly(worker, 20);
     expect(singly.flatMap((label, index) => (label.startsWith('low') ? index : []))).toEqual([9, 19]);
     expect(labelsOf(await worker.claim(50)).filter((label) => label.startsWith('low'))).toHaveLength(5);
@@ -58,7 +58,7 @@ describe('order', () => {
     const queue = openQueue(redis);
     await submitAll(queue, 'low', 50);
     await submitAll(queue, 'high', 50, { priority: 'high', rows: 64 });
-    const worker = await queue.takeTurn();
+    const worker = await queue.takeLease();
     const labels = [];
     for (const _ of range(10)) labels.push(...labelsOf(await worker.claim(32)));
     expect(labels.filter((label) => label.startsWith('high'))).toHaveLength(10);
@@ -72,7 +72,7 @@ describe('order', () => {
       queue.submit(`sync${n}`, { pollable: false, priority: 'high' }, wait),
     );
     await submitAll(queue, 'poll', 2, { priority: 'high' });
-    const worker = await queue.takeTurn();
+    const worker = await queue.takeLease();
     waits[0].hangUp();
     const { id } = await calls[0];
     while (await redis.client.exists(`${queue.link.keys.base}job:${id}`));
@@ -91,7 +91,7 @@ describe('order', () => {
       code: 'rate_limited',
       details: { bound: 'keys.a.max_delay', retryAfterMs: expect.closeTo(30_000, -4) },
     });
-    const claim = await (await queue.takeTurn()).exchange(10);
+    const claim = await (await queue.takeLease()).settleAndClaim(10);
     expect([labelsOf(claim.jobs), claim.nextStartMs]).toEqual([['j0', 'j1'], expect.closeTo(60_000, -4)]);
   });
 });
@@ -100,18 +100,18 @@ describe('one final state', () => {
   it("puts a dead worker's jobs back at the front, and ignores its late results", async () => {
     const queue = openQueue(redis);
     const [first] = await submitAll(queue, 'j', 4);
-    const dead = await queue.takeTurn('dead');
+    const dead = await queue.takeLease('dead');
     await dead.claim(2);
     await queue.sweep('dead');
 
-    const heir = await queue.takeTurn();
+    const heir = await queue.takeLease();
     const jobs = await heir.claim(4);
     expect([labelsOf(jobs), jobs.map(({ attempts }) => attempts)]).toEqual([
       ['j0', 'j1', 'j2', 'j3'],
       [1, 1, 0, 0],
     ]);
-    expect(await dead.exchange(1, [succeeded(first, '"late"')])).toBeNull();
-    await heir.exchange(0, [succeeded(first, '"first"'), succeeded(first, '"again"')]);
+    expect(await dead.settleAndClaim(1, [succeeded(first, '"late"')])).toBeNull();
+    await heir.settleAndClaim(0, [succeeded(first, '"first"'), succeeded(first, '"again"')]);
     expect(String((await queue.store.read(first.id, 'a')).output)).toBe('"first"');
   });
 
@@ -119,7 +119,7 @@ describe('one final state', () => {
     const queue = openQueue(redis);
     const { id } = await queue.submit('fatal');
     for (const n of range(6)) {
-      expect(await (await queue.takeTurn(`doomed${n}`)).claim(1)).toHaveLength(1);
+      expect(await (await queue.takeLease(`doomed${n}`)).claim(1)).toHaveLength(1);
       await queue.sweep(`doomed${n}`);
     }
     expect(await queue.store.read(id, 'a')).toMatchObject({
@@ -128,33 +128,33 @@ describe('one final state', () => {
     });
   });
 
-  it('hands jobs back at no cost when a turn is left', async () => {
+  it('hands jobs back at no cost when a lease is left', async () => {
     const queue = openQueue(redis);
     const { id } = await queue.submit('j');
-    const worker = await queue.takeTurn();
+    const worker = await queue.takeLease();
     await worker.claim(1);
-    await worker.turn.leave();
+    await worker.lease.leave();
     expect(await queue.store.read(id, 'a')).toMatchObject({ state: 'queued', attempts: 0 });
   });
 
   it('keeps a cancellation that came before the result, and tells the worker', async () => {
     const queue = openQueue(redis);
     const job = await queue.submit('j');
-    const worker = await queue.takeTurn('told');
+    const worker = await queue.takeLease('told');
     const dropped = [];
-    worker.turn.listener = { onDrop: (id) => dropped.push(id), onWake() {}, onLost() {} };
+    worker.lease.listener = { onDrop: (id) => dropped.push(id), onWake() {}, onLost() {} };
     await until(async () => (await redis.client.pubsub('NUMSUB', queue.link.keys.worker('told')))[1] === 1);
     await worker.claim(1);
     await queue.store.cancel(job.id, 'a');
-    await worker.exchange(0, [succeeded(job)]);
+    await worker.settleAndClaim(0, [succeeded(job)]);
     expect(await queue.store.read(job.id, 'a')).toMatchObject({ state: 'canceled', output: undefined });
     await until(() => dropped.includes(job.id));
   });
 
-  it('offers a turn again if the one called for was never added', async () => {
+  it('offers a lease again if the one called for was never added', async () => {
     const queue = openQueue(redis);
     await queue.submit('j');
-    const waitKey = `${queue.link.keys.bull}:model.m:wait`;
+    const waitKey = `${queue.link.keys.base}bull:model.m:wait`;
     await until(() => redis.client.del(waitKey));
     await until(() => queue.sweep().then(() => redis.client.llen(waitKey)));
   });
@@ -162,9 +162,9 @@ describe('one final state', () => {
   it('gives a waiting caller a result too large for a letter', async () => {
     const queue = openQueue(redis);
     const call = queue.submit('j', { pollable: false }, patience());
-    const worker = await queue.takeTurn();
+    const worker = await queue.takeLease();
     const [job] = await worker.claim(1);
-    await worker.exchange(0, [succeeded(job, 'x'.repeat(1e6))]);
+    await worker.settleAndClaim(0, [succeeded(job, 'x'.repeat(1e6))]);
     expect((await call).output).toHaveLength(1e6);
   });
 });
@@ -191,8 +191,8 @@ describe('memory', () => {
   it('makes room from results that were collected, never from those that were not', async () => {
     const queue = openQueue(redis, { max_bytes: '250kB' });
     const [collected, uncollected] = await submitAll(queue, 'j', 2);
-    const worker = await queue.takeTurn();
-    await worker.exchange(
+    const worker = await queue.takeLease();
+    await worker.settleAndClaim(
       0,
       (await worker.claim(2)).map((job) => succeeded(job, '0'.repeat(100_000))),
     );
@@ -206,8 +206,8 @@ describe('memory', () => {
   it('reserves room for results that are larger than their inputs', async () => {
     const queue = openQueue(redis, { max_bytes: '1MB' });
     await queue.submit('j');
-    const worker = await queue.takeTurn();
-    await worker.exchange(0, [succeeded((await worker.claim(1))[0], '0'.repeat(100_000))]);
+    const worker = await queue.takeLease();
+    await worker.settleAndClaim(0, [succeeded((await worker.claim(1))[0], '0'.repeat(100_000))]);
     const outcomes = await Promise.allSettled(range(20).map(() => queue.submit('small')));
     expect(outcomes.filter(({ status }) => status === 'fulfilled')).toHaveLength(8);
   });
@@ -219,8 +219,8 @@ describe('memory', () => {
     const call = queue.submit('sync', { pollable: false }, patience());
     await queue.store.cancel((await queue.submit('canceled')).id, 'a');
     await queue.submit('expired', { timeoutMs: 1, target: 'model.absent' });
-    const worker = await queue.takeTurn();
-    await worker.turn.leave((await worker.claim(100)).map((job) => succeeded(job)));
+    const worker = await queue.takeLease();
+    await worker.lease.leave((await worker.claim(100)).map((job) => succeeded(job)));
     await call;
     const ofJobs = async () =>
       (await queue.keys()).filter(

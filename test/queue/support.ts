@@ -1,10 +1,10 @@
 // The queue alone, on a real Redis, with the test playing gateway and worker.
 import { configSchema } from '../../src/core/config/config.ts';
-import { subscribedInbox } from '../../src/queue/results/result-channel.ts';
 import { RedisJobStore } from '../../src/queue/job-store.ts';
-import { connectRedis } from '../../src/queue/redis/link.ts';
 import { sweep } from '../../src/queue/jobs/sweep.ts';
-import { TurnDesk } from '../../src/queue/leases/lease-client.ts';
+import { LeaseClient } from '../../src/queue/leases/lease-client.ts';
+import { connectRedis } from '../../src/queue/redis/link.ts';
+import { subscribedChannel } from '../../src/queue/results/result-channel.ts';
 import { silentLog } from '../support/hub.ts';
 import { onCleanUp, until } from '../support/processes.ts';
 
@@ -15,7 +15,7 @@ export function openQueue(redis, settings = {}) {
   const prefix = `t${queues++}`;
   const config = configSchema.parse({ redis: { prefix }, queue: settings });
   const link = connectRedis({ ...config.redis, url: redis.url }, silentLog);
-  const store = new RedisJobStore(link, config.queue, subscribedInbox(link));
+  const store = new RedisJobStore(link, config.queue, subscribedChannel(link));
   onCleanUp(() => link.close());
 
   const jobOf = (label, fields) => ({
@@ -36,13 +36,14 @@ export function openQueue(redis, settings = {}) {
     sweep: (revoke) => sweep(link, revoke),
     keys: async () => (await redis.client.keys(`{${prefix}}:*`)).map((key) => key.slice(prefix.length + 3)),
     submit: async (label, fields, wait) => (await store.submit(jobOf(label, fields), wait)).job,
-    async takeTurn(worker = `w${queues++}`) {
-      const desk = new TurnDesk(link, worker, () => {});
-      const turn = await until(
-        async () => (await desk.survey({ [target]: 'resident' })) && desk.take(target),
+    async takeLease(worker = `w${queues++}`) {
+      const leases = new LeaseClient(link, worker, () => {});
+      const lease = await until(
+        async () => (await leases.pollDemand({ [target]: 'resident' })) && leases.take(target),
       );
-      const exchange = (want, outcomes = []) => turn.exchange({ outcomes, want, busyMs: 10, busy: true });
-      return { turn, exchange, claim: async (want) => (await exchange(want)).jobs };
+      const settleAndClaim = (want, outcomes = []) =>
+        lease.settleAndClaim({ outcomes, want, busyMs: 10, busy: true });
+      return { lease, settleAndClaim, claim: async (want) => (await settleAndClaim(want)).jobs };
     },
   };
 }

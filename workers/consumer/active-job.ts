@@ -4,13 +4,13 @@ import type { Timings } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { formatBytes } from '../../src/core/text.ts';
-import type { ClaimedJob, Outcome } from '../../src/queue/leases/lease.ts';
+import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import type { Prepared } from '../models/tasks/task.ts';
 import { joinRows, layoutOf, splitRows } from './rows.ts';
 import type { Runner } from './runner.ts';
 
-export interface Piece extends Waiting {
-  work: Work;
+export interface BatchItem extends Waiting {
+  active: ActiveJob;
   feeds: Tensors;
   /** Cut from larger feeds, so its outputs must have a row for each of its own. */
   isPart: boolean;
@@ -24,7 +24,7 @@ export const newGroup = (): string => String(++groupsMade);
 const roundMs = (ms: number) => Math.round(ms * 1000) / 1000;
 
 /** One claimed job on its way through a slice: prepared into pieces, run, and finished. */
-export class Work {
+export class ActiveJob {
   readonly timings: Timings = { prepareMs: 0, runMs: 0, finishMs: 0 };
   /** On this process's monotonic clock, since hosts' clocks may differ from Redis's. */
   readonly expiresAt: number;
@@ -37,7 +37,7 @@ export class Work {
   hasStarted = false;
   #prepared: Prepared | undefined;
   /** For each of the task's pieces, the parts that it was cut into. */
-  #parts: Piece[][] = [];
+  #parts: BatchItem[][] = [];
   #unrun = 0;
 
   constructor(
@@ -49,7 +49,7 @@ export class Work {
   }
 
   /** Its pieces are ordered from `order`, so that a large job takes turns with later small ones. */
-  async prepare(order: number): Promise<Piece[]> {
+  async prepare(order: number): Promise<BatchItem[]> {
     this.preparingFrom = performance.now();
     const { payload, spec } = this.job;
     const prepared = this.runner.task.prepare({ payload, format: spec.format, reply: spec.reply });
@@ -57,22 +57,22 @@ export class Work {
     this.#prepared = prepared instanceof Promise ? await prepared : prepared;
     this.#parts = this.#prepared.pieces.map((feeds) => this.#cut(feeds));
     const pieces = this.#parts.flat();
-    for (const piece of pieces) {
-      piece.order = order + this.#unrun;
-      this.#unrun += piece.rows;
+    for (const item of pieces) {
+      item.order = order + this.#unrun;
+      this.#unrun += item.rows;
     }
     this.timings.prepareMs = roundMs(performance.now() - this.preparingFrom);
     return pieces;
   }
 
-  /** True once every piece has its outputs. */
-  accept(piece: Piece, outputs: Tensors): boolean {
-    piece.outputs = this.runner.task.reduce?.(outputs, piece.feeds) ?? outputs;
-    this.#unrun -= piece.rows;
+  /** True once every item has its outputs. */
+  accept(item: BatchItem, outputs: Tensors): boolean {
+    item.outputs = this.runner.task.reduce?.(outputs, item.feeds) ?? outputs;
+    this.#unrun -= item.rows;
     return this.#unrun === 0;
   }
 
-  async finish(): Promise<Outcome> {
+  async finish(): Promise<JobOutcome> {
     if (!this.#prepared) throw new Error('A job was finished before it was prepared.');
     this.finishingFrom = performance.now();
     const result = this.#prepared.finish(
@@ -89,7 +89,7 @@ export class Work {
     return { id: this.job.id, state: 'succeeded', report, output };
   }
 
-  failure({ code, message }: SluiceError): Outcome {
+  failure({ code, message }: SluiceError): JobOutcome {
     return {
       id: this.job.id,
       state: 'failed',
@@ -97,12 +97,12 @@ export class Work {
     };
   }
 
-  #cut(feeds: Tensors): Piece[] {
+  #cut(feeds: Tensors): BatchItem[] {
     const { task, batching } = this.runner;
     const { rows, length, group } = layoutOf(feeds, task.padding);
     const isSuspect = this.crashes > 0 || this.job.attempts >= limits.attemptsAlone;
-    const pieceOf = (part: Tensors, partRows: number, joins: boolean): Piece => ({
-      work: this,
+    const itemOf = (part: Tensors, partRows: number, joins: boolean): BatchItem => ({
+      active: this,
       priority: this.job.priority,
       order: 0,
       group: joins && !isSuspect ? group : newGroup(),
@@ -111,13 +111,13 @@ export class Work {
       rows: partRows,
       length,
     });
-    if (!batching.costs || rows === null) return [pieceOf(feeds, rows ?? 1, false)];
-    if (rows === 1) return [pieceOf(feeds, rows, true)];
+    if (!batching.costs || rows === null) return [itemOf(feeds, rows ?? 1, false)];
+    if (rows === 1) return [itemOf(feeds, rows, true)];
 
     const most = Math.max(1, Math.min(batching.costs.maxRows, Math.floor(batching.costs.cap / length)));
     const counts = Array.from({ length: Math.ceil(rows / most) }, (_, index) =>
       Math.min(most, rows - index * most),
     );
-    return (splitRows(feeds, counts) ?? []).map((part, index) => pieceOf(part, counts[index] ?? 0, true));
+    return (splitRows(feeds, counts) ?? []).map((part, index) => itemOf(part, counts[index] ?? 0, true));
   }
 }

@@ -4,15 +4,15 @@ import { planBatch } from '../../src/core/batching/plan.ts';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
-import type { ClaimedJob, Outcome } from '../../src/queue/leases/lease.ts';
+import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import { EngineDied, RunFailed } from '../engine/engine.ts';
+import { ActiveJob, type BatchItem, newGroup } from './active-job.ts';
 import { joinRows, splitRows } from './rows.ts';
 import type { Runner } from './runner.ts';
-import { newGroup, type Piece, Work } from './active-job.ts';
 
-export interface PipelineListener {
-  onOutcome(outcome: Outcome): void;
-  onSuccess(work: Work): void;
+export interface BatcherListener {
+  onOutcome(outcome: JobOutcome): void;
+  onSuccess(active: ActiveJob): void;
   onBatch(batch: { rows: number; ms: number }): void;
   /** `culprit` is the job that was running, if it ran alone. */
   onCrash(culprit: string | undefined): void;
@@ -21,7 +21,7 @@ export interface PipelineListener {
 /** Engines that one job may take down before it fails. After the first it runs alone. */
 const CRASHES_MAX = 3;
 /** While both priorities are in hand, one batch in this many is anchored on a background job. */
-const LOW_TURN_EVERY = 5;
+const LOW_BATCH_EVERY = 5;
 /** Texts of unlike length need a choice to group from: this many, or what runs in this long. */
 const CHOICE = { rows: 64, ms: 300 };
 /** A quick model is given enough to outlast a round trip to Redis. */
@@ -32,9 +32,9 @@ const LONG_BATCH_MS = 250;
 const CHEAP_PREPARATION_MS = LONG_BATCH_MS / 20;
 const ALONE = { cost: 0, rows: 1, waste: 0 };
 
-export class Pipeline {
-  readonly #works = new Map<string, Work>();
-  #pool: Piece[] = [];
+export class Batcher {
+  readonly #jobs = new Map<string, ActiveJob>();
+  #pool: BatchItem[] = [];
   #preparing = 0;
   #running = false;
   #halted = false;
@@ -47,12 +47,12 @@ export class Pipeline {
 
   constructor(
     readonly runner: Runner,
-    readonly listener: PipelineListener,
+    readonly listener: BatcherListener,
     readonly log: Log,
   ) {}
 
   get isEmpty(): boolean {
-    return this.#works.size === 0 && !this.#running;
+    return this.#jobs.size === 0 && !this.#running;
   }
 
   /** Whether the next batch would be a good one with no more jobs. */
@@ -62,7 +62,7 @@ export class Pipeline {
   }
 
   /** Rows that it could use: one batch beyond the one running, and no more. */
-  get room(): number {
+  get rowsWanted(): number {
     if (this.#handedBack) return 0;
     const { batching, task } = this.runner;
     const { length = batching.costs?.unit ?? 1, rowMs = Infinity } = this.#typical ?? {};
@@ -71,94 +71,96 @@ export class Pipeline {
     const wanted = Math.ceil(Math.min(LOOK_AHEAD_ROWS_MAX, Math.max(batch, choice, ROUND_TRIP_MS / rowMs)));
     const waiting = this.#pool.reduce((sum, { rows }) => sum + rows, this.#preparing);
     // One large job does not shut out the next caller.
-    return Math.max(wanted - waiting, this.#works.size < 2 ? 1 : 0);
+    return Math.max(wanted - waiting, this.#jobs.size < 2 ? 1 : 0);
   }
 
   add(job: ClaimedJob): void {
-    const work = new Work(job, this.runner);
-    this.#works.set(job.id, work);
+    const active = new ActiveJob(job, this.runner);
+    this.#jobs.set(job.id, active);
     this.#preparing++;
-    work.prepare(this.#rowsRun).then(
-      (pieces) => {
+    active.prepare(this.#rowsRun).then(
+      (items) => {
         this.#preparing--;
-        if (pieces.length === 0) this.#finish(work);
-        if (this.#holds(work)) for (const piece of pieces) this.#pool.push(piece);
+        if (items.length === 0) this.#finish(active);
+        if (this.#holds(active)) for (const item of items) this.#pool.push(item);
         this.#dispatchSoon();
       },
       (error) => {
         this.#preparing--;
-        this.#fail(work, error);
+        this.#fail(active, error);
       },
     );
   }
 
   drop(id: string): void {
-    if (this.#works.delete(id)) this.#pool = this.#pool.filter(({ work }) => this.#holds(work));
+    if (this.#jobs.delete(id)) this.#pool = this.#pool.filter(({ active }) => this.#holds(active));
   }
 
   /** Hands back the jobs that have not reached the engine. */
   shed(): void {
-    this.#requeue([...this.#works.values()].filter(({ hasStarted }) => !hasStarted));
+    this.#requeue([...this.#jobs.values()].filter(({ hasStarted }) => !hasStarted));
   }
 
   /** Lets go of everything. A batch that is running still has to end. */
   halt(): void {
     this.#halted = true;
-    this.#works.clear();
+    this.#jobs.clear();
     this.#pool = [];
   }
 
   /** Lets an idle slice have what is waiting here, and takes no more until the running batch ends. */
   #handBack(): void {
-    const waiting = [...new Set(this.#pool.map(({ work }) => work))].filter(({ hasStarted }) => !hasStarted);
+    const waiting = [...new Set(this.#pool.map(({ active }) => active))].filter(
+      ({ hasStarted }) => !hasStarted,
+    );
     if (waiting.reduce((sum, { timings }) => sum + timings.prepareMs, 0) > CHEAP_PREPARATION_MS) return;
     this.#handedBack ||= waiting.length > 0;
     this.#requeue(waiting);
   }
 
-  #requeue(works: Work[]): void {
-    for (const work of works) this.#conclude(work, { id: work.job.id, state: 'queued' });
+  #requeue(jobs: ActiveJob[]): void {
+    for (const active of jobs) this.#conclude(active, { id: active.job.id, state: 'queued' });
   }
 
-  #holds(work: Work): boolean {
-    return this.#works.get(work.job.id) === work;
+  #holds(active: ActiveJob): boolean {
+    return this.#jobs.get(active.job.id) === active;
   }
 
-  #conclude(work: Work, outcome: Outcome): void {
-    if (!this.#holds(work)) return;
+  #conclude(active: ActiveJob, outcome: JobOutcome): void {
+    if (!this.#holds(active)) return;
     if (outcome.state === 'succeeded') {
-      this.#works.delete(work.job.id);
-      this.listener.onSuccess(work);
+      this.#jobs.delete(active.job.id);
+      this.listener.onSuccess(active);
     } else {
-      this.drop(work.job.id);
+      this.drop(active.job.id);
     }
     this.listener.onOutcome(outcome);
   }
 
-  #fail(work: Work, error: unknown): void {
+  #fail(active: ActiveJob, error: unknown): void {
     if (this.runner.isStopped) {
       // Its hooks were ended under it, which is no fault of the job's.
-      this.#requeue([work]);
+      this.#requeue([active]);
     } else if (error instanceof SluiceError) {
-      this.#conclude(work, work.failure(error));
-    } else if (this.#holds(work)) {
-      const { id, spec } = work.job;
+      this.#conclude(active, active.failure(error));
+    } else if (this.#holds(active)) {
+      const { id, spec } = active.job;
       const stack = error instanceof Error ? error.stack : messageOf(error);
       this.log.error(
         { job: id, requestId: spec.requestId, traceparent: spec.traceparent, stack },
         'A job failed',
       );
       this.#fail(
-        work,
+        active,
         new SluiceError('internal_error', `Sluice failed; the worker's log has the cause under ${id}.`),
       );
     }
   }
 
-  #finish(work: Work): void {
-    work.finish().then(
-      (outcome) => this.#conclude(work, outcome),
-      (error) => this.#fail(work, error),
+  #finish(active: ActiveJob): void {
+    active.finish().then(
+      (outcome) => this.#conclude(active, outcome),
+      (error) => this.#fail(active, error),
     );
   }
 
@@ -176,26 +178,26 @@ export class Pipeline {
     if (this.#running || this.#halted) return;
     const now = performance.now();
     // The queue has the last word: it finds the deadline passed, and ends the job.
-    this.#requeue(this.#pool.filter(({ work }) => work.expiresAt <= now).map(({ work }) => work));
-    const favoured = this.#highStreak >= LOW_TURN_EVERY - 1 ? 'low' : 'high';
+    this.#requeue(this.#pool.filter(({ active }) => active.expiresAt <= now).map(({ active }) => active));
+    const favoured = this.#highStreak >= LOW_BATCH_EVERY - 1 ? 'low' : 'high';
     const batch = planBatch(this.#pool, this.runner.batching.costs?.limits ?? ALONE, favoured);
     if (batch.length === 0) return;
     const chosen = new Set(batch);
-    this.#pool = this.#pool.filter((piece) => !chosen.has(piece));
+    this.#pool = this.#pool.filter((item) => !chosen.has(item));
     const passedOverLow =
       batch[0]?.priority === 'high' && this.#pool.some(({ priority }) => priority === 'low');
     this.#highStreak = passedOverLow ? this.#highStreak + 1 : 0;
     this.#run(batch);
   }
 
-  async #run(batch: Piece[]): Promise<void> {
+  async #run(batch: BatchItem[]): Promise<void> {
     const { engine, task } = this.runner;
-    const works = new Set(batch.map(({ work }) => work));
-    const rows = batch.reduce((sum, piece) => sum + piece.rows, 0);
+    const jobs = new Set(batch.map(({ active }) => active));
+    const rows = batch.reduce((sum, item) => sum + item.rows, 0);
     this.#running = true;
     this.#longBatch = setInterval(() => this.#handBack(), LONG_BATCH_MS);
     this.#rowsRun += rows;
-    for (const work of works) work.hasStarted = true;
+    for (const active of jobs) active.hasStarted = true;
 
     const startedAt = performance.now();
     let outputs: Tensors;
@@ -208,14 +210,14 @@ export class Pipeline {
       );
     } catch (error) {
       this.#free();
-      this.#recover(batch, works, error);
+      this.#recover(batch, jobs, error);
       this.listener.onBatch({ rows: 0, ms: performance.now() - startedAt });
       return this.#dispatch();
     }
     const ms = performance.now() - startedAt;
     this.#free();
     this.#learn(batch, rows, ms);
-    for (const { timings } of works) timings.runMs += ms;
+    for (const { timings } of jobs) timings.runMs += ms;
     // The engine starts on the next batch while this one's results are encoded.
     this.#dispatch();
     this.#distribute(batch, outputs);
@@ -227,7 +229,7 @@ export class Pipeline {
     this.#running = this.#handedBack = false;
   }
 
-  #learn(batch: Piece[], rows: number, ms: number): void {
+  #learn(batch: BatchItem[], rows: number, ms: number): void {
     const longest = batch.reduce((most, { length }) => Math.max(most, length), 1);
     this.runner.batching.costs?.record(rows * longest, ms);
     const { length = longest, rowMs = ms / rows } = this.#typical ?? {};
@@ -238,7 +240,7 @@ export class Pipeline {
     };
   }
 
-  #distribute(batch: Piece[], outputs: Tensors): void {
+  #distribute(batch: BatchItem[], outputs: Tensors): void {
     const parts =
       batch.length === 1 && !batch[0]?.isPart
         ? [outputs]
@@ -251,31 +253,31 @@ export class Pipeline {
       this.log.warn({ model: this.runner.model.name }, `Running unbatched from now on: ${unbatchedBecause}`);
       this.runner.batching = { unbatchedBecause };
       // They come back to be prepared again, whole.
-      this.#requeue(batch.map(({ work }) => work));
+      this.#requeue(batch.map(({ active }) => active));
       this.#dispatch();
       return;
     }
-    for (const [index, piece] of batch.entries()) {
+    for (const [index, item] of batch.entries()) {
       try {
-        if (this.#holds(piece.work) && piece.work.accept(piece, parts[index] ?? {})) this.#finish(piece.work);
+        if (this.#holds(item.active) && item.active.accept(item, parts[index] ?? {}))
+          this.#finish(item.active);
       } catch (error) {
-        this.#fail(piece.work, error);
+        this.#fail(item.active, error);
       }
     }
   }
 
   /** Each group will run apart from everything else. */
-  #putBack(groups: Piece[][]): void {
-    for (const pieces of groups) {
+  #putBack(groups: BatchItem[][]): void {
+    for (const items of groups) {
       const group = newGroup();
-      for (const piece of pieces)
-        if (this.#holds(piece.work)) this.#pool.push(Object.assign(piece, { group }));
+      for (const item of items) if (this.#holds(item.active)) this.#pool.push(Object.assign(item, { group }));
     }
   }
 
-  #recover(batch: Piece[], works: Set<Work>, error: unknown): void {
+  #recover(batch: BatchItem[], jobs: Set<ActiveJob>, error: unknown): void {
     if (error instanceof EngineDied) {
-      this.#blame(works, error);
+      this.#blame(jobs, error);
     } else if (batch.length > 1) {
       this.#putBack([batch.slice(0, batch.length >> 1), batch.slice(batch.length >> 1)]);
     } else {
@@ -283,22 +285,22 @@ export class Pipeline {
         'model_rejected_input',
         `The model failed on this input: ${messageOf(error)}`,
       );
-      for (const work of works) this.#fail(work, error instanceof RunFailed ? refusal : error);
+      for (const active of jobs) this.#fail(active, error instanceof RunFailed ? refusal : error);
     }
   }
 
   /** The jobs go back to the queue, where a slice with a live engine can take them at once. */
-  #blame(works: Set<Work>, death: EngineDied): void {
-    const [culprit] = works.size === 1 ? works : [];
-    for (const work of works) {
-      const crashes = work.crashes + 1;
+  #blame(jobs: Set<ActiveJob>, death: EngineDied): void {
+    const [culprit] = jobs.size === 1 ? jobs : [];
+    for (const active of jobs) {
+      const crashes = active.crashes + 1;
       if (culprit && crashes >= CRASHES_MAX) {
         const message = `The engine died ${crashes} times while running this input. ${death.message}`;
-        this.#fail(work, new SluiceError('engine_crashed', message));
+        this.#fail(active, new SluiceError('engine_crashed', message));
       } else {
         // A likely culprit goes to the back, so that it does not hold up the rest.
         const delayMs = culprit && crashes > 1 ? 0 : undefined;
-        this.#conclude(work, { id: work.job.id, state: 'queued', note: String(crashes), delayMs });
+        this.#conclude(active, { id: active.job.id, state: 'queued', note: String(crashes), delayMs });
       }
     }
     this.halt();

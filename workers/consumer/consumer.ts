@@ -1,22 +1,22 @@
-// A slice's one loop: survey the queue, then load, evict or take a turn as placement decides.
+// A slice's one loop: poll for demand, then load, evict or take a lease as placement decides.
 import { messageOf } from '../../src/core/errors.ts';
 import { modelTarget, type Target } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import {
   type Candidate,
+  type Capacity,
   type Demand,
   evictionsFor,
   nextToLoad,
   nextToServe,
-  type Room,
 } from '../../src/core/placement.ts';
+import { Wakeup } from '../../src/core/wakeup.ts';
+import type { ClaimedJob, JobOutcome, Lease } from '../../src/queue/leases/lease.ts';
+import { type Availability, LeaseClient } from '../../src/queue/leases/lease-client.ts';
 import type { RedisLink } from '../../src/queue/redis/link.ts';
-import type { ClaimedJob, Outcome, Turn } from '../../src/queue/leases/lease.ts';
-import { type Standing, TurnDesk } from '../../src/queue/leases/lease-client.ts';
-import { Bell } from '../../src/core/wakeup.ts';
 import type { AssignModels } from '../process/messages.ts';
-import { Drain, refuseAll } from './model-loop.ts';
 import { HostedModel } from './hosted-model.ts';
+import { ModelLoop, refuseAll } from './model-loop.ts';
 import type { Reporter } from './reporter.ts';
 import type { Runner, SliceContext } from './runner.ts';
 
@@ -27,7 +27,7 @@ const RIVALS_MS = 50;
 /** The first slice loads all that fit, so that each is checked at start. The others leave some room. */
 const PRELOADS = { atOnce: 4, inLaterSlices: 4 };
 
-const standingByState: Record<Candidate['state'], Standing> = {
+const availabilityByState: Record<Candidate['state'], Availability> = {
   resident: 'resident',
   loading: 'resident',
   absent: 'able',
@@ -37,11 +37,11 @@ const standingByState: Record<Candidate['state'], Standing> = {
 export class Consumer {
   readonly #models = new Map<string, HostedModel>();
   readonly #retired = new Set<HostedModel>();
-  readonly #bell = new Bell();
-  readonly #desk: TurnDesk;
-  readonly #room: Room;
+  readonly #wakeup = new Wakeup();
+  readonly #leases: LeaseClient;
+  readonly #capacity: Capacity;
   readonly #loop: Promise<void>;
-  #serving: { model: HostedModel; drain: Drain } | undefined;
+  #serving: { model: HostedModel; loop: ModelLoop } | undefined;
   #retirements: Promise<unknown> = Promise.resolve();
   #hasRivals = false;
   #stopping = false;
@@ -53,8 +53,8 @@ export class Consumer {
     readonly reporter: Reporter,
   ) {
     const { exclusive, maxModels, memoryBytes } = context.slice;
-    this.#room = { maxModels: exclusive ? 1 : (maxModels ?? Infinity), memoryBytes };
-    this.#desk = new TurnDesk(link, workerId, (target) => this.#hearOffer(target));
+    this.#capacity = { maxModels: exclusive ? 1 : (maxModels ?? Infinity), memoryBytes };
+    this.#leases = new LeaseClient(link, workerId, (target) => this.#hearOffer(target));
     reporter.watch(this.#models);
     this.#loop = this.#run();
   }
@@ -64,30 +64,30 @@ export class Consumer {
     for (const [name, model] of this.#models) {
       if (!names.has(name) && this.#models.delete(name)) this.#retired.add(model);
     }
-    const isFull = models.filter(({ settings }) => settings.resident).length >= this.#room.maxModels;
+    const isFull = models.filter(({ settings }) => settings.resident).length >= this.#capacity.maxModels;
     for (const model of models) {
       if (model.settings.resident || !isFull) this.#hosted(model.name).assign(model);
       else this.#hosted(model.name).turnAway('Resident models fill every slice. Raise slices.max_models.');
     }
     for (const [name, reason] of Object.entries(broken)) this.#hosted(name).markBroken(reason);
-    // Loading needs no Redis, so it need not wait for a survey.
+    // Loading needs no Redis, so it need not wait for a poll.
     this.#tendEngines(this.#choices([]));
     this.#changed();
   }
 
   async stop(): Promise<void> {
     this.#stopping = true;
-    this.#serving?.drain.close();
-    this.#bell.ring();
+    this.#serving?.loop.close();
+    this.#wakeup.wake();
     await this.#loop;
-    this.#serving?.drain.close();
-    await this.#serving?.drain.done;
+    this.#serving?.loop.close();
+    await this.#serving?.loop.done;
     await Promise.all([...this.#models.values(), ...this.#retired].map((model) => model.unload()));
   }
 
   readonly #changed = (): void => {
     this.reporter.report();
-    this.#bell.ring();
+    this.#wakeup.wake();
   };
 
   #hosted(name: string): HostedModel {
@@ -95,16 +95,16 @@ export class Consumer {
     if (!model) {
       const { onLoad, onDeath } = this.reporter;
       model = new HostedModel(name, this.context, { onChange: this.#changed, onLoad, onDeath });
-      model.wish = 'ifRoom';
+      model.preload = 'ifRoom';
       this.#models.set(name, model);
     }
     return model;
   }
 
   #hearOffer(target: Target | undefined): void {
-    const drain = this.#serving?.drain;
-    const isKnown = this.#hasRivals && drain && !drain.isIdle;
-    if (!isKnown && (!drain || target !== drain.turn.target)) this.#bell.ring();
+    const loop = this.#serving?.loop;
+    const isKnown = this.#hasRivals && loop && !loop.isIdle;
+    if (!isKnown && (!loop || target !== loop.lease.target)) this.#wakeup.wake();
   }
 
   async #run(): Promise<void> {
@@ -113,28 +113,28 @@ export class Consumer {
       try {
         sleepMs = await this.#step();
       } catch (error) {
-        this.context.log.debug({ cause: messageOf(error) }, 'Could not survey the queue');
+        this.context.log.debug({ cause: messageOf(error) }, 'Could not poll the queue');
         sleepMs = 2 * RIVALS_MS;
       }
-      await this.#bell.sleep(sleepMs);
+      await this.#wakeup.sleep(sleepMs);
     }
   }
 
   /** Resolves with how long it may sleep. */
   async #step(): Promise<number> {
-    const standings = this.#choices([]).map(({ model, state }) => [
+    const availabilities = this.#choices([]).map(({ model, state }) => [
       modelTarget(model.name),
-      standingByState[state],
+      availabilityByState[state],
     ]);
-    const demands = await this.#desk.survey(Object.fromEntries(standings));
+    const demands = await this.#leases.pollDemand(Object.fromEntries(availabilities));
     this.reporter.alive();
     if (this.#stopping) return 0;
 
     this.#tendEngines(this.#choices(demands));
     await this.#loadOnDemand(this.#choices(demands));
-    await this.#takeNextTurn(this.#choices(demands));
+    await this.#takeNextLease(this.#choices(demands));
 
-    const rivals = demands.filter(({ target }) => target !== this.#serving?.drain.turn.target);
+    const rivals = demands.filter(({ target }) => target !== this.#serving?.loop.lease.target);
     this.#hasRivals = rivals.some(({ ready }) => ready > 0);
     return Math.min(
       this.#hasRivals ? RIVALS_MS : limits.tickMs,
@@ -145,24 +145,24 @@ export class Consumer {
   #choices(demands: Demand[]): Choice[] {
     const now = performance.now();
     return [...this.#models.values()].map((model) => {
-      const drain = this.#serving?.model === model ? this.#serving.drain : undefined;
+      const loop = this.#serving?.model === model ? this.#serving.loop : undefined;
       return {
         model,
         ...model.candidate(now),
-        serving: drain && { forMs: now - drain.startedAt, idle: drain.isIdle },
+        serving: loop && { forMs: now - loop.startedAt, idle: loop.isIdle },
         demand: demands.find(({ target }) => target === modelTarget(model.name)),
       };
     });
   }
 
-  /** False if one of them is being served, in which case its turn is now ending. */
+  /** False if one of them is being served, in which case its lease is now ending. */
   #areFree(models: HostedModel[]): boolean {
     if (!this.#serving || !models.includes(this.#serving.model)) return true;
-    this.#serving.drain.close();
+    this.#serving.loop.close();
     return false;
   }
 
-  #makeRoom(evict: Choice[]): Promise<unknown> {
+  #makeSpace(evict: Choice[]): Promise<unknown> {
     const gone = evict.map(({ model }) => model.unload());
     this.reporter.report();
     // V8 would keep the tokenizers and buffers of evicted models for hundreds of swaps.
@@ -177,8 +177,7 @@ export class Consumer {
       this.#retired.delete(model);
       this.#retirements = Promise.all([this.#retirements, model.unload()]).then(() => {});
     }
-    if (this.#serving && this.#serving.drain.runner !== this.#serving.model.runner)
-      this.#serving.drain.close();
+    if (this.#serving && this.#serving.loop.runner !== this.#serving.model.runner) this.#serving.loop.close();
     for (const { model } of choices) {
       model.upgrade();
       if (!model.isStale || !this.#areFree([model])) continue;
@@ -186,83 +185,83 @@ export class Consumer {
       this.#changed();
     }
     for (const choice of choices.toSorted((a, b) => Number(b.keepResident) - Number(a.keepResident))) {
-      if (choice.model.wish) this.#grantWish(choice, choices);
+      if (choice.model.preload) this.#preload(choice, choices);
     }
   }
 
-  #grantWish(choice: Choice, choices: Choice[]): void {
+  #preload(choice: Choice, choices: Choice[]): void {
     const { model } = choice;
     if (model.runner || model.isLoading) {
-      if (model.runner) model.wish = undefined;
+      if (model.runner) model.preload = undefined;
       return;
     }
     const others = choices.filter((other) => other !== choice);
     const inState = (...states: Candidate['state'][]) =>
       others.filter(({ state }) => states.includes(state)).length;
-    const evict = evictionsFor(choice, others, this.#room);
-    if (model.wish === 'ifRoom') {
+    const evict = evictionsFor(choice, others, this.#capacity);
+    if (model.preload === 'ifRoom') {
       const hasEnough =
         this.context.slice.index > 0 && inState('resident', 'loading') >= PRELOADS.inLaterSlices;
-      if (hasEnough || evict?.length !== 0) model.wish = undefined;
-      if (!model.wish || inState('loading') >= PRELOADS.atOnce) return;
+      if (hasEnough || evict?.length !== 0) model.preload = undefined;
+      if (!model.preload || inState('loading') >= PRELOADS.atOnce) return;
     }
     if (!evict || !this.#areFree(evict.map((each) => each.model))) return;
-    model.load(this.#makeRoom(evict));
+    model.load(this.#makeSpace(evict));
     choice.state = 'loading';
     for (const each of evict) each.state = 'absent';
   }
 
   async #loadOnDemand(choices: Choice[]): Promise<void> {
-    const next = nextToLoad(choices, this.#room);
+    const next = nextToLoad(choices, this.#capacity);
     if (!next || !this.#areFree(next.evict.map(({ model }) => model))) return;
     const { model } = next.load;
-    const turn = await this.#desk.take(modelTarget(model.name));
+    const lease = await this.#leases.take(modelTarget(model.name));
     // Joining shows the other slices that this model has a holder.
-    if (!turn || !(await turn.exchange({ outcomes: [], busyMs: 0, want: 0, busy: true }))) return;
+    if (!lease || !(await lease.settleAndClaim({ outcomes: [], busyMs: 0, want: 0, busy: true }))) return;
     // The models may have been assigned again meanwhile.
     const choicesNow = this.#choices(choices.flatMap(({ demand }) => demand ?? []));
     const load = choicesNow.find((choice) => choice.model === model && choice.state === 'absent');
-    const evict = load && evictionsFor(load, choicesNow, this.#room);
-    if (!evict || !this.#areFree(evict.map((each) => each.model))) return turn.leave();
-    model.reservedTurn = turn;
-    model.load(this.#makeRoom(evict));
+    const evict = load && evictionsFor(load, choicesNow, this.#capacity);
+    if (!evict || !this.#areFree(evict.map((each) => each.model))) return lease.leave();
+    model.reservedLease = lease;
+    model.load(this.#makeSpace(evict));
   }
 
-  async #takeNextTurn(choices: Choice[]): Promise<void> {
-    const next = choices.find(({ model }) => model.runner && model.reservedTurn) ?? nextToServe(choices);
+  async #takeNextLease(choices: Choice[]): Promise<void> {
+    const next = choices.find(({ model }) => model.runner && model.reservedLease) ?? nextToServe(choices);
     if (!next) return;
     const { model } = next;
-    if (this.#serving && next.state !== 'unable') return this.#serving.drain.close();
-    const turn = model.reservedTurn ?? (await this.#desk.take(modelTarget(model.name)));
-    model.reservedTurn = undefined;
-    if (!turn) return;
-    if (next.state === 'unable') await refuseAll(turn, model.reason);
-    else if (model.runner && !this.#stopping) this.#serve(model, model.runner, turn);
-    else await turn.leave();
+    if (this.#serving && next.state !== 'unable') return this.#serving.loop.close();
+    const lease = model.reservedLease ?? (await this.#leases.take(modelTarget(model.name)));
+    model.reservedLease = undefined;
+    if (!lease) return;
+    if (next.state === 'unable') await refuseAll(lease, model.reason);
+    else if (model.runner && !this.#stopping) this.#serve(model, model.runner, lease);
+    else await lease.leave();
   }
 
-  #serve(model: HostedModel, runner: Runner, turn: Turn): void {
-    const drain = new Drain(
-      turn,
+  #serve(model: HostedModel, runner: Runner, lease: Lease): void {
+    const loop = new ModelLoop(
+      lease,
       runner,
       {
         screen: (job) => screenVersion(job, runner.model.version, model.desiredVersion),
-        onIdle: () => this.#hasRivals && this.#bell.ring(),
+        onIdle: () => this.#hasRivals && this.#wakeup.wake(),
         onCrash: (culprit) => model.noteCulprit(culprit),
         onSuccess: (work) => this.reporter.onSuccess(model.name, work),
         onBatch: (batch) => {
           model.usedAt = performance.now();
           if (batch.rows > 0) model.noteGoodBatch();
           this.reporter.onBatch(model.name, batch);
-          if (runner.isBloated()) drain.close();
+          if (runner.isBloated()) loop.close();
         },
       },
       this.context.log,
     );
-    this.#serving = { model, drain };
-    drain.done.then(() => {
+    this.#serving = { model, loop };
+    loop.done.then(() => {
       this.#serving = undefined;
-      this.#bell.ring();
+      this.#wakeup.wake();
     });
   }
 }
@@ -272,7 +271,7 @@ function screenVersion(
   { id, spec }: ClaimedJob,
   running: string,
   coming: string | undefined,
-): Outcome | undefined {
+): JobOutcome | undefined {
   if (!spec.pinned || spec.version === running) return undefined;
   if (spec.version === coming) return { id, state: 'queued', delayMs: 2 * RIVALS_MS };
   const error = `Version ${spec.version} was replaced before this job ran. Send it again, by the model's name.`;

@@ -4,10 +4,10 @@ import type { DeathReport, ModelFacts } from '../../src/core/catalogue.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { stringifyJson } from '../../src/core/json.ts';
 import type { Candidate } from '../../src/core/placement.ts';
-import type { Turn } from '../../src/queue/leases/lease.ts';
-import { EngineDied } from '../engine/engine.ts';
-import type { ModelStanding } from '../process/messages.ts';
 import type { ResolvedModel } from '../../src/core/resolved-model.ts';
+import type { Lease } from '../../src/queue/leases/lease.ts';
+import { EngineDied } from '../engine/engine.ts';
+import type { ModelReport } from '../process/messages.ts';
 import { Runner, type SliceContext } from './runner.ts';
 import type { Batching } from './warm-up.ts';
 
@@ -31,11 +31,11 @@ const isSame = (a: ResolvedModel | undefined, b: ResolvedModel | undefined) =>
 export class HostedModel {
   runner: Runner | undefined;
   /** Load it without waiting for jobs: `ifRoom` at start, `soon` after a death or a quarantine. */
-  wish: 'ifRoom' | 'soon' | undefined;
+  preload: 'ifRoom' | 'soon' | undefined;
   /** Taken before a load, so that no other slice reacts to the same backlog. */
-  reservedTurn: Turn | undefined;
+  reservedLease: Lease | undefined;
   usedAt = 0;
-  /** A new version that passed its trial, waiting for the old one's last batch. */
+  /** A new version that passed its warm-up, waiting for the old one's last batch. */
   #successor: Runner | undefined;
   #desired: ResolvedModel | undefined;
   /** The last version that loaded, which a bad new one falls back to. */
@@ -78,13 +78,13 @@ export class HostedModel {
     );
   }
 
-  get standing(): ModelStanding {
+  get standing(): ModelReport {
     const known = {
       version: this.#proven?.model.version ?? null,
       facts: this.runner?.facts ?? this.#proven?.facts,
     };
     if (this.#failure) return { state: 'failed', error: this.#failure.reason, ...known };
-    const isComing = (this.isLoading || this.wish) && !this.#proven;
+    const isComing = (this.isLoading || this.preload) && !this.#proven;
     return {
       state: this.runner ? 'ready' : isComing ? 'loading' : 'idle',
       error: this.#rejection,
@@ -101,7 +101,8 @@ export class HostedModel {
   }
 
   candidate(now: number): Omit<Candidate, 'serving' | 'demand'> {
-    if (this.#failure && this.#desired && !this.isLoading && now >= this.#failure.retryAt) this.wish = 'soon';
+    if (this.#failure && this.#desired && !this.isLoading && now >= this.#failure.retryAt)
+      this.preload = 'soon';
     const guessedBytes =
       UNMEASURED.engineBytes + UNMEASURED.bytesPerFileByte * (this.#desired?.fileBytes ?? 0);
     return {
@@ -120,7 +121,7 @@ export class HostedModel {
     this.#rejection = undefined;
     // One slice tries a new version at once, so that the catalogue does not keep the old signature.
     const isUntried = this.#proven !== undefined && this.context.slice.index === 0;
-    if (this.#failure || model.settings.resident || isUntried) this.wish = 'soon';
+    if (this.#failure || model.settings.resident || isUntried) this.preload = 'soon';
     this.#failure = undefined;
     this.#failures = 0;
   }
@@ -132,7 +133,7 @@ export class HostedModel {
 
   /** It will not be loaded until it is assigned again. */
   turnAway(reason: string): void {
-    this.#desired = this.wish = undefined;
+    this.#desired = this.preload = undefined;
     this.#failure = { reason, retryAt: Infinity };
   }
 
@@ -141,12 +142,12 @@ export class HostedModel {
     if (this.#isOutdated && !this.isLoading && !this.#successor && !this.context.slice.exclusive) this.load();
   }
 
-  /** `room` resolves when the engines that make way have gone. */
-  async load(room?: Promise<unknown>): Promise<void> {
+  /** `evicted` resolves when the engines that make way have gone. */
+  async load(evicted?: Promise<unknown>): Promise<void> {
     const loading = new AbortController();
     this.#loading = loading;
-    this.wish = undefined;
-    await Promise.all([room, this.#stopping]);
+    this.preload = undefined;
+    await Promise.all([evicted, this.#stopping]);
     const model = this.#wanted;
     for (let tries = 1; model && !loading.signal.aborted; tries++) {
       try {
@@ -166,7 +167,7 @@ export class HostedModel {
       }
     }
     if (this.#loading === loading) this.#loading = undefined;
-    if (!this.runner) this.#releaseTurn();
+    if (!this.runner) this.#releaseLease();
     this.events.onChange();
   }
 
@@ -178,15 +179,15 @@ export class HostedModel {
       this.context.log.info({ model: this.name }, 'Restarting an engine whose memory has crept');
     this.#stopRunner();
     if (successor) this.#install(successor);
-    else this.wish = 'soon';
+    else this.preload = 'soon';
   }
 
   /** Only while no batch of its own is running. Resolves once its engines have gone. */
   unload(): Promise<unknown> {
     this.#loading?.abort();
     this.#stopping = Promise.all([this.#stopping, this.#successor?.stop()]);
-    this.#loading = this.#successor = this.wish = undefined;
-    this.#releaseTurn();
+    this.#loading = this.#successor = this.preload = undefined;
+    this.#releaseLease();
     this.#stopRunner();
     return this.#stopping;
   }
@@ -200,9 +201,9 @@ export class HostedModel {
     this.#culprit = jobId;
   }
 
-  #releaseTurn(): void {
-    this.reservedTurn?.leave();
-    this.reservedTurn = undefined;
+  #releaseLease(): void {
+    this.reservedLease?.leave();
+    this.reservedLease = undefined;
   }
 
   #stopRunner(): void {
@@ -221,7 +222,7 @@ export class HostedModel {
     this.#proven = { model, batching, facts, bytes: engine.memoryBytes() };
     this.#failure = undefined;
     this.#loadedAt = this.usedAt = performance.now();
-    // After the pipeline has heard, and has named the job that was running.
+    // After the batcher has heard, and has named the job that was running.
     engine.exited.then((report) => report && setImmediate(() => this.#died(runner, report)));
   }
 
@@ -238,11 +239,11 @@ export class HostedModel {
 
   #loadFailed(model: ResolvedModel, reason: string): void {
     if (model !== this.#wanted) {
-      this.wish = 'soon';
+      this.preload = 'soon';
     } else if (this.#proven && this.#proven.model !== model) {
       this.#rejection = `Version ${model.version} was turned down: ${reason}`;
       this.context.log.error({ model: this.name }, this.#rejection);
-      if (!this.runner) this.wish = 'soon';
+      if (!this.runner) this.preload = 'soon';
     } else {
       this.#quarantine(reason);
     }
@@ -251,7 +252,7 @@ export class HostedModel {
   #quarantine(reason: string): void {
     const pauseMs = backoffMs(++this.#failures, QUARANTINE_MS.first, QUARANTINE_MS.max);
     this.#failure = { reason, retryAt: performance.now() + pauseMs };
-    this.wish = undefined;
+    this.preload = undefined;
     this.context.log.error({ model: this.name, retryInMs: pauseMs }, `The model cannot serve: ${reason}`);
   }
 }

@@ -1,7 +1,7 @@
 import { Counters } from '../../src/queue/redis/counters.ts';
 import { connectRedis } from '../../src/queue/redis/link.ts';
-import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import type { ConsumerStart } from '../process/messages.ts';
+import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import { Consumer } from './consumer.ts';
 import { Reporter } from './reporter.ts';
 

@@ -1,3 +1,4 @@
+import { Accumulator } from '../../src/core/accumulator.ts';
 import type { DeathReport } from '../../src/core/catalogue.ts';
 import { modelTarget } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
@@ -13,7 +14,14 @@ export class Reporter {
   #aliveAt = Number.NEGATIVE_INFINITY;
   #runMs = 0;
   #busy = 0;
-  #flushDue = false;
+  readonly #changedMeters = new Accumulator<Set<Meter>>(
+    limits.tickMs / 4,
+    () => new Set(),
+    (meters) => {
+      for (const meter of meters) meter.flush((name, by) => this.counters.add(name, by));
+      return this.counters.flush();
+    },
+  );
 
   constructor(
     readonly tell: (message: ToSupervisor) => void,
@@ -63,21 +71,19 @@ export class Reporter {
     this.#meter(name).addJob(job);
   }
 
-  flush(): Promise<void> {
-    this.#flushDue = false;
-    for (const meter of this.#meters.values()) meter.flush((name, by) => this.counters.add(name, by));
-    return this.counters.flush();
+  async flush(): Promise<void> {
+    await this.#changedMeters.flush();
+    await this.counters.flush();
   }
 
   /** What is added to it reaches the shared counters soon. */
   #meter(name: string): Meter {
-    if (!this.#flushDue) setTimeout(() => this.flush(), limits.tickMs / 4);
-    this.#flushDue = true;
     let meter = this.#meters.get(name);
     if (!meter) {
       meter = new Meter(modelTarget(name));
       this.#meters.set(name, meter);
     }
+    this.#changedMeters.pending.add(meter);
     return meter;
   }
 }

@@ -10,7 +10,7 @@ import {
 } from '../../src/core/tensor/tensor.ts';
 import type { Task } from '../models/tasks/task.ts';
 
-export interface Layout {
+export interface RowLayout {
   /** Null when the inputs disagree about it, so that they cannot be joined with others. */
   rows: number | null;
   length: number;
@@ -18,7 +18,7 @@ export interface Layout {
   group: string;
 }
 
-export function layoutOf(feeds: Tensors, padding: Task['padding']): Layout {
+export function layoutOf(feeds: Tensors, padding: Task['padding']): RowLayout {
   let rows: number | null | undefined;
   let elements = 0;
   let tokens = 0;

@@ -1,12 +1,12 @@
 import type { ModelFacts } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
 import type { Log } from '../../src/core/log.ts';
+import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
 import type { Engine } from '../engine/engine.ts';
 import { startEngine } from '../engine/start.ts';
-import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
 import { loadTask } from '../models/tasks/load.ts';
 import type { Task } from '../models/tasks/task.ts';
-import { type Batching, trial } from './warm-up.ts';
+import { type Batching, warmUp } from './warm-up.ts';
 
 /** What every model in a slice shares. */
 export interface SliceContext {
@@ -37,7 +37,7 @@ export class Runner {
     this.#baselineBytes = engine.memoryBytes();
   }
 
-  /** `known` is what an earlier load of this version found, so that a restart or a swap skips the trial. */
+  /** `known` is what an earlier load of this version found, so that a restart or a swap skips the warm-up. */
   static async load(
     model: ResolvedModel,
     context: SliceContext,
@@ -55,7 +55,7 @@ export class Runner {
         model,
         engine,
         task,
-        known ?? (await trial(engine, task, model.settings.max_batch)),
+        known ?? (await warmUp(engine, task, model.settings.max_batch)),
         loadMs,
         slice,
       );

@@ -108,7 +108,7 @@ async function timeBatches(engine: Engine, task: Task, probe: Probe, maxRows: nu
 }
 
 /** Throws if the model cannot run at all. */
-export async function trial(engine: Engine, task: Task, maxRows: number): Promise<Batching> {
+export async function warmUp(engine: Engine, task: Task, maxRows: number): Promise<Batching> {
   const probes = await runProbes(engine, task);
   const objection =
     maxRows === 1

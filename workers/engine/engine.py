@@ -41,7 +41,7 @@ class Tensor(NamedTuple):
 
 
 class ContractError(Exception):
-    """The user's module is not of the form that docs/python.md describes."""
+    """The user's module is not of the form that docs/custom-code.md describes."""
 
 
 class Channel:
@@ -250,7 +250,7 @@ def fix_for(error: Exception) -> str:
     if isinstance(error, ImportError):
         return "Install it for the model's interpreter, or name another in its `python` setting."
     if isinstance(error, ContractError):
-        return "See docs/python.md for what a model's file must define."
+        return "See docs/custom-code.md for what a model's file must define."
     return "See the traceback in the log."
 
 

@@ -3,8 +3,8 @@ import type { DeathReport } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
 import type { Json } from '../../src/core/json.ts';
 import type { Log } from '../../src/core/log.ts';
-import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
 import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
+import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
 
 export interface EngineOptions {
   model: ResolvedModel;

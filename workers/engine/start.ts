@@ -5,7 +5,7 @@ import type { DeathReport } from '../../src/core/catalogue.ts';
 import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { decodeFrame } from '../../src/core/tensor/frame.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
-import { type Ending, explainDeath, type KillReason, type Verdict } from '../process/death.ts';
+import { explainDeath, type KillReason, type ProcessExit, type Verdict } from '../process/death.ts';
 import { killGroup, spawnBound } from '../process/spawn.ts';
 import { type Watch, watchChild } from '../process/watch-child.ts';
 import { engineCommand } from './command.ts';
@@ -52,7 +52,7 @@ class EngineProcess {
     );
     // Python leads a process group, whose other members may hold memory or a device.
     if (model.runtime === 'python') this.child.on('exit', () => killGroup(this.child));
-    this.death = this.watch.ended.then((ending) => this.explain(ending));
+    this.death = this.watch.ended.then((exit) => this.explain(exit));
     void this.death.then((death) => {
       clearTimeout(this.timer);
       this.doomed = true;
@@ -138,20 +138,20 @@ class EngineProcess {
     this.timer = setTimeout(() => this.watch.kill(), EXIT_GRACE_MS);
   }
 
-  private explain(ending: Ending): EngineDied {
+  private explain(exit: ProcessExit): EngineDied {
     const { model, slice, log } = this.options;
     if (this.stopped) {
-      const { exitCode, signal } = ending;
+      const { exitCode, signal } = exit;
       log.debug({ model: model.name, engine: this.child.pid, exitCode, signal }, 'engine stopped');
       const cause = `The engine of "${model.name}" was stopped by its slice.`;
       this.verdict ??= { cause, fix: 'Try again.', certain: false };
-    } else if (this.neverRan(ending)) {
+    } else if (this.neverRan(exit)) {
       this.phase = 'starting';
       this.verdict = { ...explainMissingPython(this.options), certain: true };
     }
     const report = explainDeath({
-      ...ending,
-      killedFor: this.overdue ?? ending.killedFor,
+      ...exit,
+      killedFor: this.overdue ?? exit.killedFor,
       process: 'engine',
       model: model.name,
       slice: slice.id,
@@ -160,11 +160,11 @@ class EngineProcess {
       cgroupMemoryBytes: slice.cgroupMemoryBytes,
       verdict: this.verdict && { cause: this.verdict.cause, fix: this.verdict.fix },
     });
-    const isTooLarge = this.phase === 'loading' && ending.killedFor?.why === 'memory';
+    const isTooLarge = this.phase === 'loading' && exit.killedFor?.why === 'memory';
     return new EngineDied(report, this.verdict?.certain ?? isTooLarge);
   }
 
-  private neverRan({ exitCode }: Ending): boolean {
+  private neverRan({ exitCode }: ProcessExit): boolean {
     const isPython = this.options.model.runtime === 'python';
     return isPython && this.phase === 'loading' && NOT_RUNNABLE.includes(exitCode ?? 0);
   }

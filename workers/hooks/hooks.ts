@@ -30,7 +30,7 @@ function imageHandler(recipe: Recipe, { inputs }: Signature): AnyHandler {
   };
 }
 
-async function handlerOf({
+async function loadHandler({
   source,
   signature,
 }: Setup): Promise<{ handler: AnyHandler; compiled?: Compiled }> {
@@ -46,7 +46,7 @@ export function createHooks(): Hooks {
   let signature: Signature;
   return {
     async load(setup) {
-      const loaded = await handlerOf(setup);
+      const loaded = await loadHandler(setup);
       handler = loaded.handler;
       context = contextOf(setup);
       signature = setup.signature;

@@ -7,7 +7,7 @@ import { clip } from '../../src/core/text.ts';
 import { ignoreGroupSignals } from '../process/signals.ts';
 import { createHooks } from './hooks.ts';
 import { inAuthorsTerms } from './module.ts';
-import type { Call, Failure, Reply } from './protocol.ts';
+import type { Failure, HookCall, HookReply } from './protocol.ts';
 
 const MESSAGE_LENGTH_MAX = 1000;
 
@@ -21,13 +21,13 @@ process.send = undefined;
 
 const stackOf = (error: unknown) => inAuthorsTerms(inspect(error));
 
-function failureOf(error: unknown, { hook }: Call): Failure {
+function failureOf(error: unknown, { hook }: HookCall): Failure {
   const message = clip(inAuthorsTerms(messageOf(error)), MESSAGE_LENGTH_MAX);
   if (error instanceof SluiceError) return { code: error.code, message, details: error.details };
   return { code: 'handler_failed', message: `The ${hook} hook failed: ${message}`, stack: stackOf(error) };
 }
 
-async function answer(call: Call): Promise<Reply> {
+async function answer(call: HookCall): Promise<HookReply> {
   try {
     return { id: call.id, result: await hooks[call.hook](call.argument as never) };
   } catch (error) {
@@ -35,11 +35,11 @@ async function answer(call: Call): Promise<Reply> {
   }
 }
 
-async function serve(call: Call): Promise<void> {
+async function serve(call: HookCall): Promise<void> {
   const atStart = performance.eventLoopUtilization();
   const timer = setTimeout(() => {
     const { utilization } = performance.eventLoopUtilization(atStart);
-    if (utilization < BUSY_SHARE) send?.({ id: call.id, hung: true } satisfies Reply);
+    if (utilization < BUSY_SHARE) send?.({ id: call.id, hung: true } satisfies HookReply);
   }, call.timeoutMs);
   const reply = await answer(call);
   clearTimeout(timer);
@@ -53,4 +53,4 @@ process.on('uncaughtException', (error) => {
   process.exit(1);
 });
 // Calls that arrive together start apart, so that each answer leaves as soon as it is ready.
-process.on('message', (call: Call) => setImmediate(serve, call));
+process.on('message', (call: HookCall) => setImmediate(serve, call));

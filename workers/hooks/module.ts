@@ -67,7 +67,7 @@ export async function importHandler({ script, map }: Compiled): Promise<Handler<
   const module = await import(`data:text/javascript;base64,${named.toString('base64')}`);
   const handler = module.default ?? module;
   if (typeof handler.prepare === 'function' && typeof handler.finish === 'function') return handler;
-  throw new Error('the module must export default { prepare, finish }, as docs/handlers.md describes.');
+  throw new Error('the module must export default { prepare, finish }, as docs/custom-code.md describes.');
 }
 
 /** Makes a stack or a message name the author's own files and lines, which Node does not do for a data URL. */

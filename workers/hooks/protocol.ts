@@ -36,7 +36,7 @@ export type HookName = keyof Hooks;
 export type ArgumentOf<Name extends HookName> = Parameters<Hooks[Name]>[0];
 export type ResultOf<Name extends HookName> = Awaited<ReturnType<Hooks[Name]>>;
 
-export interface Call {
+export interface HookCall {
   id: number;
   hook: HookName;
   argument: unknown;
@@ -52,4 +52,4 @@ export interface Failure {
 }
 
 /** `hung` says that the call's time ran out, and that no other call kept it from running. */
-export type Reply = { id: number } & ({ result: unknown } | { failure: Failure } | { hung: true });
+export type HookReply = { id: number } & ({ result: unknown } | { failure: Failure } | { hung: true });

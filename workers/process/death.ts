@@ -10,7 +10,7 @@ export type KillReason =
   { why: 'memory' } | { why: 'timeout'; setting: string; ms: number } | { why: 'silence'; ms: number };
 
 /** What can be seen of a process from outside. */
-export interface Ending
+export interface ProcessExit
   extends Pick<DeathReport, 'at' | 'exitCode' | 'signal' | 'peakMemoryBytes' | 'stderr'> {
   killedFor?: KillReason;
   /** Whether the kernel counted an out-of-memory kill just then. Unset where it does not say. */
@@ -19,7 +19,7 @@ export interface Ending
   spawnError?: string;
 }
 
-export interface Death extends Ending, Pick<DeathReport, 'process' | 'model' | 'slice' | 'phase'> {
+export interface Death extends ProcessExit, Pick<DeathReport, 'process' | 'model' | 'slice' | 'phase'> {
   /** `slices.memory_limit`, where it is enforced. */
   memoryLimitBytes?: number;
   cgroupMemoryBytes?: number | null;

@@ -4,8 +4,8 @@ import type { DeathReport, ModelFacts, ModelState, SliceStatus } from '../../src
 import type { QueueSettings, RedisSettings } from '../../src/core/config/redis.ts';
 import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
-import type { LogSettings } from './log.ts';
 import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
+import type { LogSettings } from './log.ts';
 
 /** The first message to every child. */
 export interface Start {
@@ -42,7 +42,7 @@ export interface Stop {
 /** The whole set that a slice should serve; sent again whenever it changes. */
 export interface AssignModels {
   type: 'models';
-  /** A version that differs from the resident one replaces it only after passing its trial. */
+  /** A version that differs from the resident one replaces it only after passing its warm-up. */
   models: ResolvedModel[];
   /** Models whose files could not be had, with the reason that their jobs are given. */
   broken: Record<string, string>;
@@ -53,7 +53,7 @@ export interface Alive {
   type: 'alive';
 }
 
-export interface ModelStanding {
+export interface ModelReport {
   state: Exclude<ModelState, 'offline'>;
   /** The version that this slice would answer with. */
   version: string | null;
@@ -62,10 +62,10 @@ export interface ModelStanding {
   error?: string;
 }
 
-/** Sent each tick, even while Redis is away, and at once when a standing changes. */
+/** Sent each tick, even while Redis is away, and at once when a model's state changes. */
 export interface SliceReport {
   type: 'slice';
-  models: Record<string, ModelStanding>;
+  models: Record<string, ModelReport>;
   busy: number;
   recent: SliceStatus['recent'];
 }

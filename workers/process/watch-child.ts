@@ -2,7 +2,7 @@
 import type { ChildProcess } from 'node:child_process';
 import type { Readable } from 'node:stream';
 import { stripVTControlCharacters } from 'node:util';
-import type { Ending, KillReason } from './death.ts';
+import type { KillReason, ProcessExit } from './death.ts';
 import { memoryOf, oomKillCount } from './memory.ts';
 
 const TAIL_LINES = 30;
@@ -24,7 +24,7 @@ export interface WatchOptions {
 
 export interface Watch {
   /** Resolves when the child has gone and its output has been read. Never rejects. */
-  readonly ended: Promise<Ending>;
+  readonly ended: Promise<ProcessExit>;
   /** Sends SIGKILL. The first reason given is the one reported. */
   kill(reason?: KillReason): void;
   /** Reads the child's memory now, and kills it if that has passed the limit. */
@@ -92,7 +92,7 @@ export function watchChild(child: ChildProcess, { onLine, memoryLimitBytes }: Wa
     }, DRAIN_MS);
   });
 
-  const ended = new Promise<Ending>((resolve) => {
+  const ended = new Promise<ProcessExit>((resolve) => {
     child.on('close', (exitCode, signal) => {
       clearTimeout(timer);
       const [before, after] = [oomKills[0], oomKillCount()];

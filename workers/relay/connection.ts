@@ -3,10 +3,10 @@
 import * as http from 'node:http';
 import * as https from 'node:https';
 import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
-import type { Call } from '../../src/core/relay/message.ts';
+import type { UpstreamRequest } from '../../src/core/relay/message.ts';
 import { requestTarget } from '../../src/core/relay/path.ts';
 
-export interface Connection {
+export interface UpstreamConnection {
   /** False once the upstream has closed it. */
   isOpen(): boolean;
   /** Writes the call at once, and resolves with the head of the reply. No redirect is followed. */
@@ -14,13 +14,16 @@ export interface Connection {
 }
 
 /** `signal` ends the call at any stage. */
-export type Dial = (call: Call, signal: AbortSignal) => Promise<Connection>;
+export type Dial = (call: UpstreamRequest, signal: AbortSignal) => Promise<UpstreamConnection>;
 
 const CONNECT_MS = 10_000;
 /** Under the five seconds after which common servers close an idle connection, perhaps as we write to it. */
 const IDLE_MS = 3000;
 
-function headersOf({ method, headers, body }: Call, settings: UpstreamSettings): http.OutgoingHttpHeaders {
+function headersOf(
+  { method, headers, body }: UpstreamRequest,
+  settings: UpstreamSettings,
+): http.OutgoingHttpHeaders {
   const hasBody = body.length > 0 || ['POST', 'PUT', 'PATCH'].includes(method);
   return Object.fromEntries([
     // A plain reply can be streamed, searched for credentials and shown in a prediction.

@@ -1,7 +1,7 @@
 import { Counters } from '../../src/queue/redis/counters.ts';
 import { connectRedis } from '../../src/queue/redis/link.ts';
-import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import type { RelayStart } from '../process/messages.ts';
+import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import { Relay } from './relay.ts';
 import { createUpstream } from './upstream.ts';
 

@@ -1,21 +1,21 @@
 // One claimed job, from its permit to its outcome.
-import { messageOf } from '../../src/core/errors.ts';
+import { causeOf } from '../../src/core/errors.ts';
 import { isEncoded, isEventStream } from '../../src/core/relay/headers.ts';
-import { type Quota, quotasOf, retryAfterMsOf } from '../../src/core/relay/hints.ts';
+import { quotasOf, retryAfterMsOf, type UpstreamQuota } from '../../src/core/relay/hints.ts';
 import {
-  type Call,
   type Chunk,
   decodeMessage,
   encodeMessage,
   type ReplyHead,
+  type UpstreamRequest,
 } from '../../src/core/relay/message.ts';
 import type { Cost } from '../../src/core/relay/pacing.ts';
 import { isRepeatable, type SendResult, signOf, stepAfter, type Tally } from '../../src/core/relay/retry.ts';
 import { costOf, reportedCost } from '../../src/core/relay/tokens.ts';
 import { formatDuration } from '../../src/core/text.ts';
+import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import type { Applicant, Permit, PermitReport, Permits } from '../../src/queue/relay/permits.ts';
-import type { ClaimedJob, Outcome } from '../../src/queue/leases/lease.ts';
-import type { Connection } from './connection.ts';
+import type { UpstreamConnection } from './connection.ts';
 import { headOf, inspect, readBody } from './receive.ts';
 import type { Upstream } from './upstream.ts';
 
@@ -23,26 +23,24 @@ const NOTHING: Cost = { ...costOf(0, 0), requests: 0 };
 /** Error replies are small. One that is not goes unkept, unless it is the last. */
 const KEPT_REPLY_BYTES_MAX = 256 * 1024;
 
-const causeOf = (error: unknown) => (error as NodeJS.ErrnoException).code ?? messageOf(error);
-
-export class Errand {
+export class UpstreamCall {
   readonly applicant: Applicant;
   /** Permits that ran out before the call could be written. */
   lapses = 0;
-  readonly #call: Call;
+  readonly #call: UpstreamRequest;
   readonly #abort = new AbortController();
-  #connection: Connection | undefined;
+  #connection: UpstreamConnection | undefined;
   #abandoned = false;
   #streamed = false;
   #used: Cost | undefined;
-  #quotas: Quota[] = [];
+  #quotas: UpstreamQuota[] = [];
 
   constructor(
     readonly job: ClaimedJob,
     readonly upstream: Upstream,
     readonly permits: Permits,
   ) {
-    this.#call = decodeMessage<Call>(job.payload);
+    this.#call = decodeMessage<UpstreamRequest>(job.payload);
     const { cost, method } = this.#call;
     this.applicant = { id: job.id, cost, repeatable: isRepeatable(method, upstream.settings) };
   }
@@ -54,7 +52,7 @@ export class Errand {
   }
 
   /** `lapsesAt` is on `performance.now()`. After a lapse it needs another permit, and keeps its connection. */
-  async run(permit: Permit, lapsesAt: number): Promise<Outcome | 'lapsed' | 'abandoned'> {
+  async run(permit: Permit, lapsesAt: number): Promise<JobOutcome | 'lapsed' | 'abandoned'> {
     const startedAt = performance.now();
     const result = await this.#attempt(lapsesAt);
     const closing = { id: this.job.id, permit, reserved: this.#call.cost, quotas: this.#quotas };
@@ -115,7 +113,7 @@ export class Errand {
     }
   }
 
-  async #send(connection: Connection): Promise<SendResult> {
+  async #send(connection: UpstreamConnection): Promise<SendResult> {
     const { upstream } = this;
     upstream.count('sends');
     const response = await connection.send();
@@ -143,11 +141,11 @@ export class Errand {
 
   /** The gateway makes up for a lost chunk from the stored reply. */
   async #pass(chunk: Chunk): Promise<void> {
-    const isWanted = await this.permits.turn.stream(this.job.id, encodeMessage(chunk)).catch(() => true);
+    const isWanted = await this.permits.lease.stream(this.job.id, encodeMessage(chunk)).catch(() => true);
     if (!isWanted) this.abandon();
   }
 
-  #outcomeOf(result: SendResult, output: Uint8Array | undefined, runMs: number, now: number): Outcome {
+  #outcomeOf(result: SendResult, output: Uint8Array | undefined, runMs: number, now: number): JobOutcome {
     const { id, note, deadline = Infinity } = this.job;
     const { name, settings, log } = this.upstream;
     const tally: Tally = note ? JSON.parse(note) : { failures: 0, refusals: 0 };

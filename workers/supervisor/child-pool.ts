@@ -3,20 +3,20 @@ import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, SliceStatus } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
 import { ANONYMOUS } from '../../src/core/config/keys.ts';
+import type { SlicePlan } from '../../src/core/resolved-model.ts';
 import type {
   AssignModels,
   ConsumerStart,
-  ModelStanding,
+  ModelReport,
   RelayStart,
   SliceReport,
   Start,
   ToSupervisor,
   WebhooksStart,
 } from '../process/messages.ts';
-import type { SlicePlan } from '../../src/core/resolved-model.ts';
 import { type ChildOptions, SupervisedChild } from './child.ts';
 
-export interface CrewOptions {
+export interface ChildPoolOptions {
   config: Config;
   plans: SlicePlan[];
   environment: Environment;
@@ -37,7 +37,7 @@ function signingSecrets({ keys, webhooks }: Config): Record<string, string[]> {
   return Object.fromEntries(all.filter(([, secrets]) => secrets.length > 0));
 }
 
-export class Crew {
+export class ChildPool {
   readonly signsFor: string[];
   #slices: Slice[] = [];
   #assignment?: AssignModels;
@@ -46,7 +46,7 @@ export class Crew {
   /** Relays that were replaced, and are finishing their calls. */
   readonly #retiring = new Set<SupervisedChild>();
 
-  constructor(readonly options: CrewOptions) {
+  constructor(readonly options: ChildPoolOptions) {
     const secrets = signingSecrets(options.config);
     this.signsFor = Object.keys(secrets);
     this.#sender = this.#start<WebhooksStart>('webhooks', { webhooks: options.config.webhooks, secrets });
@@ -79,7 +79,7 @@ export class Crew {
     });
   }
 
-  standingsOf(name: string): ModelStanding[] {
+  modelReportsOf(name: string): ModelReport[] {
     return this.#slices.flatMap(({ consumer, report }) =>
       consumer.live && report && Object.hasOwn(report.models, name) ? (report.models[name] ?? []) : [],
     );

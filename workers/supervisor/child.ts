@@ -6,13 +6,13 @@ import type { DeathReport } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
+import type { SlicePlan } from '../../src/core/resolved-model.ts';
 import { explainDeath } from '../process/death.ts';
 import type { Start, ToChild, ToSupervisor } from '../process/messages.ts';
-import type { SlicePlan } from '../../src/core/resolved-model.ts';
+import { failuresAfter, restartDelayMs } from '../process/restarts.ts';
 import { killGroup, programPath, spawnBound } from '../process/spawn.ts';
 import { type Watch, watchChild } from '../process/watch-child.ts';
 import { pinnedTo } from './machine.ts';
-import { failuresAfter, restartDelayMs } from '../process/restarts.ts';
 
 export interface ChildOptions {
   program: 'consumer' | 'relay' | 'webhooks';
@@ -25,7 +25,7 @@ export interface ChildOptions {
   onExit(workerId: string, report?: DeathReport): void;
 }
 
-interface Life {
+interface RunningChild {
   process: ChildProcess;
   watch: Watch;
   spoke: boolean;
@@ -46,7 +46,7 @@ const NODE_FLAGS = [
 const DEVICE_RELEASE_MS_MAX = 3000;
 
 export class SupervisedChild {
-  #current?: Life;
+  #current?: RunningChild;
   #silentTicks = 0;
   #failures = 0;
   #lastDeath?: DeathReport;
@@ -126,7 +126,7 @@ export class SupervisedChild {
     const workerId = randomUUID();
     const child = this.#spawn();
     const watch = watchChild(child, { onLine: (line) => process.stderr.write(`${line}\n`) });
-    const current: Life = { process: child, watch, spoke: false };
+    const current: RunningChild = { process: child, watch, spoke: false };
     this.#current = current;
     this.#silentTicks = 0;
     child.on('exit', () => killGroup(child));

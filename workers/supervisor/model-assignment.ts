@@ -1,4 +1,4 @@
-// One model as this host offers it, and what follows from its slices' reports. No I/O.
+// One model as this host serves it, and what follows from its slices' reports. No I/O.
 import { createHash } from 'node:crypto';
 import {
   bestState,
@@ -7,10 +7,10 @@ import {
   type ModelFacts,
   type ModelState,
 } from '../../src/core/catalogue.ts';
-import type { ModelStanding } from '../process/messages.ts';
 import type { ResolvedModel } from '../../src/core/resolved-model.ts';
+import type { ModelReport } from '../process/messages.ts';
 
-export interface Offer {
+export interface ModelAssignment {
   name: string;
   /** What the slices are told to serve. */
   assigned?: ResolvedModel;
@@ -24,16 +24,16 @@ export interface Offer {
  * A version that a slice has loaded becomes the proven one. One that a slice turned down gives way
  * to the proven one, so that a slice which restarts or evicts the model does not lose it.
  */
-export function afterReport(offer: Offer, standing: ModelStanding): Offer {
-  const { assigned, proven } = offer;
-  if (!assigned) return offer;
-  if (standing.version === assigned.version && standing.facts) {
-    return { ...offer, proven: { model: assigned, facts: standing.facts } };
+export function afterReport(assignment: ModelAssignment, report: ModelReport): ModelAssignment {
+  const { assigned, proven } = assignment;
+  if (!assigned) return assignment;
+  if (report.version === assigned.version && report.facts) {
+    return { ...assignment, proven: { model: assigned, facts: report.facts } };
   }
-  if (!proven || proven.model.version === assigned.version || !standing.error) return offer;
+  if (!proven || proven.model.version === assigned.version || !report.error) return assignment;
   // A slice that knew the old version names the one it turns down; any other can only fail.
-  const aboutTheNew = standing.error.includes(assigned.version) || standing.version === null;
-  return aboutTheNew ? { ...offer, assigned: proven.model, error: standing.error } : offer;
+  const aboutTheNew = report.error.includes(assigned.version) || report.version === null;
+  return aboutTheNew ? { ...assignment, assigned: proven.model, error: report.error } : assignment;
 }
 
 /**
@@ -41,7 +41,7 @@ export function afterReport(offer: Offer, standing: ModelStanding): Offer {
  * loaded only by a job, which another version's signature might turn away.
  */
 export function entryOf(
-  { name, assigned, proven }: Offer,
+  { name, assigned, proven }: ModelAssignment,
   state: ModelState,
   lasting?: ModelEntry,
 ): ModelEntry {
@@ -51,15 +51,16 @@ export function entryOf(
   return { name, version: createHash('sha256').update(`provisional ${name}`).digest('hex'), task: null };
 }
 
-/** `standings` are those of live slices. `outage` is set when every consumer keeps dying. */
+/** `reports` are those of live slices. `outage` is set when every consumer keeps dying. */
 export function healthOf(
-  offer: Offer,
-  standings: ModelStanding[],
+  assignment: ModelAssignment,
+  reports: ModelReport[],
   outage?: string,
 ): HostStatus['models'][string] {
-  if (!offer.assigned) return { state: offer.error ? 'failed' : 'loading', error: offer.error };
-  if (standings.length === 0) return outage ? { state: 'failed', error: outage } : { state: 'loading' };
-  const state = bestState(standings.map((standing) => standing.state));
-  const reported = standings.find((standing) => standing.state === state && standing.error)?.error;
-  return { state, error: state === 'failed' ? reported : (offer.error ?? reported) };
+  if (!assignment.assigned)
+    return { state: assignment.error ? 'failed' : 'loading', error: assignment.error };
+  if (reports.length === 0) return outage ? { state: 'failed', error: outage } : { state: 'loading' };
+  const state = bestState(reports.map((report) => report.state));
+  const reported = reports.find((report) => report.state === state && report.error)?.error;
+  return { state, error: state === 'failed' ? reported : (assignment.error ?? reported) };
 }

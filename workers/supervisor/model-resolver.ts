@@ -5,17 +5,17 @@ import { backoffMs } from '../../src/core/backoff.ts';
 import type { ModelSettings } from '../../src/core/config/models.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { publicMessage } from '../engine/failures.ts';
-import type { AssignModels, SliceReport } from '../process/messages.ts';
-import { filesChanged } from './file-watch.ts';
-import { currentSource } from './model-list.ts';
-import { afterReport, type Offer } from './model-assignment.ts';
 import { resolveModel } from '../models/sources/resolve.ts';
 import type { ResolveOptions } from '../models/sources/source.ts';
+import type { AssignModels, SliceReport } from '../process/messages.ts';
+import { filesChanged } from './file-watch.ts';
+import { afterReport, type ModelAssignment } from './model-assignment.ts';
+import { currentSource } from './model-list.ts';
 
 const RETRY_MS = { first: 1000, max: 30_000 };
 
-export class Library {
-  #byName = new Map<string, Offer>();
+export class ModelResolver {
+  #byName = new Map<string, ModelAssignment>();
   #reading = new AbortController();
 
   constructor(
@@ -24,22 +24,22 @@ export class Library {
   ) {}
 
   /** Their errors reach callers, so only the log has the folders in them. */
-  get offers(): Offer[] {
-    return [...this.#byName.values()].map((offer) =>
-      offer.error ? { ...offer, error: publicMessage(offer.error) } : offer,
+  get assignments(): ModelAssignment[] {
+    return [...this.#byName.values()].map((assignment) =>
+      assignment.error ? { ...assignment, error: publicMessage(assignment.error) } : assignment,
     );
   }
 
-  get assignment(): AssignModels {
-    const broken = this.offers.flatMap(({ name, assigned, error }) =>
+  get message(): AssignModels {
+    const broken = this.assignments.flatMap(({ name, assigned, error }) =>
       error && !assigned ? [[name, error]] : [],
     );
-    const models = this.offers.flatMap(({ assigned }) => assigned ?? []);
+    const models = this.assignments.flatMap(({ assigned }) => assigned ?? []);
     return { type: 'models', models, broken: Object.fromEntries(broken) };
   }
 
   /** Each model goes on as it was until its new files have been read. */
-  offer(models: Map<string, ModelSettings>): void {
+  resolve(models: Map<string, ModelSettings>): void {
     this.close();
     this.#reading = new AbortController();
     this.#byName = new Map([...models.keys()].map((name) => [name, this.#byName.get(name) ?? { name }]));
@@ -48,15 +48,15 @@ export class Library {
   }
 
   hear({ models }: SliceReport): void {
-    for (const [name, standing] of Object.entries(models))
-      this.#change(name, (offer) => afterReport(offer, standing));
+    for (const [name, report] of Object.entries(models))
+      this.#change(name, (assignment) => afterReport(assignment, report));
   }
 
   close(): void {
     this.#reading.abort();
   }
 
-  #change(name: string, next: (offer: Offer) => Offer): void {
+  #change(name: string, next: (assignment: ModelAssignment) => ModelAssignment): void {
     const before = this.#byName.get(name);
     const after = before && next(before);
     if (!after || isDeepStrictEqual(before, after)) return;
@@ -74,13 +74,14 @@ export class Library {
       try {
         const source = currentSource(settings.source);
         const assigned = await resolveModel(name, { ...settings, source }, { ...this.options, signal });
-        if (!signal.aborted) this.#change(name, (offer) => ({ ...offer, assigned, error: undefined }));
+        if (!signal.aborted)
+          this.#change(name, (assignment) => ({ ...assignment, assigned, error: undefined }));
         failures = 0;
         if (source.startsWith('hf:')) return;
         await filesChanged(assigned, signal);
         this.options.log.info({ model: name }, `The files of "${name}" have changed. Reading them again.`);
       } catch (error) {
-        if (!signal.aborted) this.#change(name, (offer) => ({ ...offer, error: messageOf(error) }));
+        if (!signal.aborted) this.#change(name, (assignment) => ({ ...assignment, error: messageOf(error) }));
         await delay(backoffMs(++failures, RETRY_MS.first, RETRY_MS.max), undefined, { signal }).catch(
           () => {},
         );

@@ -2,8 +2,8 @@
 import type { Environment } from '../../src/core/config/config.ts';
 import type { SliceSettings } from '../../src/core/config/slices.ts';
 import { SetupError } from '../../src/core/errors.ts';
-import { formatBytes } from '../../src/core/text.ts';
 import type { SlicePlan } from '../../src/core/resolved-model.ts';
+import { formatBytes } from '../../src/core/text.ts';
 import { type Machine, parseRanges } from './machine.ts';
 
 export interface Plan {

@@ -9,15 +9,15 @@ import type { Log } from '../../src/core/log.ts';
 import { deathCounter } from '../../src/core/metrics/counters.ts';
 import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
+import { showDownloads } from '../models/sources/progress.ts';
 import type { LogSettings } from '../process/log.ts';
 import type { ToSupervisor } from '../process/messages.ts';
-import { Crew } from './child-pool.ts';
+import { ChildPool } from './child-pool.ts';
 import type { Host } from './host.ts';
-import { Library } from './model-resolver.ts';
+import { entryOf, healthOf, type ModelAssignment } from './model-assignment.ts';
 import { listModels } from './model-list.ts';
-import { entryOf, healthOf, type Offer } from './model-assignment.ts';
+import { ModelResolver } from './model-resolver.ts';
 import { Publisher } from './publisher.ts';
-import { showDownloads } from '../models/sources/progress.ts';
 
 export interface SupervisorOptions {
   host: Host;
@@ -40,13 +40,13 @@ export class Supervisor {
   readonly #link: RedisLink;
   readonly #registry: HostRegistry;
   readonly #publisher: Publisher;
-  readonly #library: Library;
-  readonly #crew: Crew;
+  readonly #resolver: ModelResolver;
+  readonly #children: ChildPool;
   readonly #ticker: NodeJS.Timeout;
   readonly #revocations = new Set<Promise<unknown>>();
   #config: Config;
   #deaths: DeathReport[] = [];
-  #offersModels = false;
+  #hasModels = false;
   #stopping = false;
 
   constructor(readonly options: SupervisorOptions) {
@@ -59,14 +59,14 @@ export class Supervisor {
     this.#publisher = new Publisher({
       registry: this.#registry,
       log,
-      borrows: () => this.#library.offers.some(({ proven }) => !proven),
+      borrows: () => this.#resolver.assignments.some(({ proven }) => !proven),
       describe: (lasting) => this.#describe(lasting),
       onPublished,
     });
-    this.#library = new Library({ environment, log, onProgress: showDownloads(process.stderr) }, () =>
+    this.#resolver = new ModelResolver({ environment, log, onProgress: showDownloads(process.stderr) }, () =>
       this.#assign(),
     );
-    this.#crew = new Crew({
+    this.#children = new ChildPool({
       config,
       plans: host.slices,
       environment,
@@ -75,12 +75,12 @@ export class Supervisor {
       onExit: (workerId, report) => this.#afterExit(workerId, report),
     });
 
-    this.#crew.relayTo(config.upstreams);
-    this.#library.offer(host.models);
+    this.#children.relayTo(config.upstreams);
+    this.#resolver.resolve(host.models);
     this.#registry.onReload(() => this.reload());
     this.#registry.startSweeping();
     this.#ticker = setInterval(() => {
-      this.#crew.checkSilence(this.#publisher.reachesRedis);
+      this.#children.checkSilence(this.#publisher.reachesRedis);
       this.#publisher.publish('always');
     }, limits.tickMs);
   }
@@ -93,8 +93,8 @@ export class Supervisor {
       const config = reread();
       const models = listModels(config);
       this.#config = config;
-      this.#crew.relayTo(config.upstreams);
-      this.#library.offer(models);
+      this.#children.relayTo(config.upstreams);
+      this.#resolver.resolve(models);
       log.info({}, 'Reloaded the settings, and reading the models again.');
       const unapplied = READ_ONLY_AT_START.filter(
         (section) => !isDeepStrictEqual(first[section], config[section]),
@@ -109,23 +109,23 @@ export class Supervisor {
   async stop(graceMs: number): Promise<void> {
     this.#stopping = true;
     clearInterval(this.#ticker);
-    this.#library.close();
+    this.#resolver.close();
     // If Redis is away, the status and the leases lapse by themselves.
     const withdrawn = this.#publisher.close().then(() => this.#registry.withdraw(this.options.host.id));
-    await Promise.allSettled([withdrawn, this.#crew.stop(Math.max(graceMs / 2, graceMs - HAND_BACK_MS))]);
+    await Promise.allSettled([withdrawn, this.#children.stop(Math.max(graceMs / 2, graceMs - HAND_BACK_MS))]);
     await Promise.all(this.#revocations);
     await this.#registry.close();
     await this.#link.close();
   }
 
   #assign(): void {
-    this.#offersModels ||= this.#library.offers.length > 0;
-    if (this.#offersModels && !this.#stopping) this.#crew.assign(this.#library.assignment);
+    this.#hasModels ||= this.#resolver.assignments.length > 0;
+    if (this.#hasModels && !this.#stopping) this.#children.assign(this.#resolver.message);
     this.#publisher.publish('if changed');
   }
 
   #hear(message: ToSupervisor): void {
-    if (message.type === 'slice') this.#library.hear(message);
+    if (message.type === 'slice') this.#resolver.hear(message);
     if (message.type === 'death') this.#remember(message.report);
     this.#publisher.publish('if changed');
   }
@@ -148,24 +148,27 @@ export class Supervisor {
   }
 
   #describe(lasting: ModelEntry[]): Publication {
-    const crew = this.#crew;
-    const { offers } = this.#library;
+    const children = this.#children;
+    const { assignments } = this.#resolver;
     const { host } = this.options;
-    const outage = crew.outage && `${crew.outage.cause} ${crew.outage.fix}`;
-    const healthOfOffer = (offer: Offer) => healthOf(offer, crew.standingsOf(offer.name), outage);
+    const outage = children.outage && `${children.outage.cause} ${children.outage.fix}`;
+    const healthOfModel = (assignment: ModelAssignment) =>
+      healthOf(assignment, children.modelReportsOf(assignment.name), outage);
     const lastingByName = new Map(lasting.map((entry) => [entry.name, entry]));
     return {
       publisher: host.publisher,
       host: {
         id: host.id,
-        slices: crew.sliceStatuses,
-        models: Object.fromEntries(offers.map((offer) => [offer.name, healthOfOffer(offer)])),
-        upstreams: crew.liveUpstreams,
-        signsFor: crew.signsFor,
+        slices: children.sliceStatuses,
+        models: Object.fromEntries(
+          assignments.map((assignment) => [assignment.name, healthOfModel(assignment)]),
+        ),
+        upstreams: children.liveUpstreams,
+        signsFor: children.signsFor,
         deaths: this.#deaths,
       },
-      models: offers.map((offer) =>
-        entryOf(offer, healthOfOffer(offer).state, lastingByName.get(offer.name)),
+      models: assignments.map((assignment) =>
+        entryOf(assignment, healthOfModel(assignment).state, lastingByName.get(assignment.name)),
       ),
       upstreams: Object.entries(this.#config.upstreams).map(([name, { limits, concurrency }]) => ({
         name,

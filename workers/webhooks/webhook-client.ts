@@ -1,7 +1,7 @@
 // Makes one attempt at a delivery, and says how it went.
 import { signingSettingOf } from '../../src/core/config/keys.ts';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
-import { messageOf } from '../../src/core/errors.ts';
+import { causeOf } from '../../src/core/errors.ts';
 import type { Job } from '../../src/core/job.ts';
 import { encodeJson } from '../../src/core/json.ts';
 import { predictionOf } from '../../src/core/prediction.ts';
@@ -19,15 +19,7 @@ function missingSecret(owner: string): string {
   return `Not sent, because there is no secret to sign it with. The operator sets ${signingSettingOf(owner)} on every worker host.`;
 }
 
-/** A code is preferred to the message, which may say what a name resolved to. */
-function causeOf(error: unknown): string {
-  const { code } = error as { code?: unknown };
-  if (code === 'UND_ERR_SOCKET') return 'it closed the connection';
-  if (code === 'UND_ERR_CONNECT_TIMEOUT') return 'connecting timed out';
-  return typeof code === 'string' ? code : clip(messageOf(error), 100);
-}
-
-export class Courier {
+export class WebhookClient {
   readonly #http: GuardedHttp;
 
   constructor(
@@ -48,7 +40,8 @@ export class Courier {
       return await this.#post(job, secrets, timeout);
     } catch (error) {
       if (error instanceof AddressRefused) return { error: error.message, permanent: true };
-      if (!timeout.signal.aborted) return { error: `The call to the receiver failed: ${causeOf(error)}.` };
+      if (!timeout.signal.aborted)
+        return { error: `The call to the receiver failed: ${clip(causeOf(error), 100)}.` };
       const time = formatDuration(this.settings.timeout);
       return { error: `The receiver did not answer within ${time} (webhooks.timeout).` };
     } finally {

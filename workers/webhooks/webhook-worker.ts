@@ -4,11 +4,11 @@ import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import type { Job } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
+import { Wakeup } from '../../src/core/wakeup.ts';
 import { type AttemptResult, nextStep } from '../../src/core/webhook-retry.ts';
 import { Counters } from '../../src/queue/redis/counters.ts';
-import { type Attempt, DeliveryDesk } from '../../src/queue/webhooks/deliveries.ts';
 import type { RedisLink } from '../../src/queue/redis/link.ts';
-import { Bell } from '../../src/core/wakeup.ts';
+import { type Attempt, DeliveryQueue } from '../../src/queue/webhooks/deliveries.ts';
 
 /** Past either, no more is taken. By default it takes 64 hanging destinations to reach the first. */
 const IN_FLIGHT_MAX = { attempts: 2048, bytes: 512 * 2 ** 20 };
@@ -20,9 +20,9 @@ const FINISH_MS = 2000;
 const counterByState = { delivered: 'delivered', pending: 'retried', failed: 'failed' } as const;
 const bytesOf = ({ job }: Attempt) => job.output?.length ?? 0;
 
-export class Sender {
-  readonly #bell = new Bell();
-  readonly #desk: DeliveryDesk;
+export class WebhookWorker {
+  readonly #wakeup = new Wakeup();
+  readonly #leases: DeliveryQueue;
   readonly #counters: Counters;
   readonly #inFlight = new Map<Attempt, Promise<void>>();
   readonly #taking: Promise<void>;
@@ -36,7 +36,7 @@ export class Sender {
     readonly deliver: (job: Job) => Promise<AttemptResult>,
     onAlive: () => void,
   ) {
-    this.#desk = new DeliveryDesk(link, workerId, settings.concurrency, this.#bell.ring);
+    this.#leases = new DeliveryQueue(link, workerId, settings.concurrency, this.#wakeup.wake);
     this.#counters = new Counters(link);
     this.#taking = this.#keepTaking();
     void this.#keepTending(onAlive);
@@ -44,10 +44,10 @@ export class Sender {
 
   async stop(): Promise<void> {
     this.#stopping = true;
-    this.#bell.ring();
+    this.#wakeup.wake();
     await this.#taking;
     await Promise.race([Promise.all(this.#inFlight.values()), delay(FINISH_MS)]);
-    await Promise.allSettled([...this.#inFlight.keys()].map((attempt) => this.#desk.handBack(attempt)));
+    await Promise.allSettled([...this.#inFlight.keys()].map((attempt) => this.#leases.handBack(attempt)));
     await this.#counters.flush();
   }
 
@@ -61,16 +61,16 @@ export class Sender {
       const found = await Promise.all(Array.from({ length: this.#isFull ? 0 : wave }, () => this.#takeOne()));
       const mayBeMore = found.length > 0 && found.every(Boolean);
       wave = mayBeMore ? Math.min(WAVE_MAX, wave * 2) : 1;
-      if (!mayBeMore) await this.#bell.sleep(limits.tickMs);
+      if (!mayBeMore) await this.#wakeup.sleep(limits.tickMs);
     }
   }
 
   async #takeOne(): Promise<boolean> {
-    const taken = await this.#desk.take().catch(this.#leaveToRecovery);
+    const taken = await this.#leases.take().catch(this.#leaveToRecovery);
     if (taken && taken !== 'passed') {
       this.#bytesInFlight += bytesOf(taken);
       const done = this.#send(taken).finally(() => {
-        if (this.#isFull) this.#bell.ring();
+        if (this.#isFull) this.#wakeup.wake();
         this.#inFlight.delete(taken);
         this.#bytesInFlight -= bytesOf(taken);
       });
@@ -88,12 +88,12 @@ export class Sender {
     const fields = { id: job.id, key: job.owner, attempts: history.attempts, cause: result.error };
     if (next.state === 'failed') this.link.log.warn(fields, 'Gave up on a webhook');
     if (next.state === 'pending') this.link.log.debug(fields, 'A webhook will be tried again');
-    await this.#desk.record(attempt, result, next).catch(this.#leaveToRecovery);
+    await this.#leases.record(attempt, result, next).catch(this.#leaveToRecovery);
   }
 
   async #keepTending(onAlive: () => void): Promise<void> {
     for (;;) {
-      await this.#desk.tend().then(onAlive, this.#leaveToRecovery);
+      await this.#leases.tend().then(onAlive, this.#leaveToRecovery);
       await delay(limits.tickMs);
     }
   }

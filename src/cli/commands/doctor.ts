@@ -4,14 +4,15 @@ import { planSlices } from '../../../workers/supervisor/plan.ts';
 import type { Config, Environment } from '../../core/config/config.ts';
 import { misspeltVariables } from '../../core/config/layers.ts';
 import { SetupError } from '../../core/errors.ts';
+import { counted } from '../../core/text.ts';
+import { exitOnSignals } from '../private-service.ts';
+import { runningHosts } from '../running-instance.ts';
+import { loadSettings, type SettingsFlags } from '../settings/load.ts';
+import { Progress } from '../terminal.ts';
 import { type Finding, fail, formatFinding, ok, warn } from './doctor/finding.ts';
 import { checkMemory, checkNode, checkPlan } from './doctor/machine.ts';
 import { askRunning, checkProvider, type ModelFinding, oneSlice, tryModel } from './doctor/models.ts';
 import { checkRedis } from './doctor/redis.ts';
-import { runningHosts } from '../running-instance.ts';
-import { exitOnSignals } from '../private-service.ts';
-import { loadSettings, type SettingsFlags } from '../settings/load.ts';
-import { counted, Progress } from '../terminal.ts';
 
 export interface DoctorFlags extends SettingsFlags {
   /** Try the models even beside a running service. */

@@ -1,15 +1,15 @@
 import { statSync } from 'node:fs';
+import { placeOf, type Row, type RowFlags } from '../../bulk/row.ts';
+import { openSource, type Source, type Survey } from '../../bulk/source.ts';
 import type { Environment } from '../../core/config/config.ts';
 import { messageOf, SetupError } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
-import { formatDuration } from '../../core/text.ts';
+import { counted, formatDuration } from '../../core/text.ts';
 import { type ClientFlags, connect, type ListedModel } from '../client.ts';
+import { Progress, printableLines } from '../terminal.ts';
 import { inOrder, type Started } from './predict/in-order.ts';
 import { fileOutput, type Output, standardOutput, type Tally } from './predict/output.ts';
-import { describedModel, type Outcome, Predictor } from './predict/predictor.ts';
-import { placeOf, type Row, type RowFlags } from '../../bulk/row.ts';
-import { openSource, type Source, type Survey } from '../../bulk/source.ts';
-import { counted, Progress, printableLines } from '../terminal.ts';
+import { describedModel, Predictor, type RowResult } from './predict/predictor.ts';
 
 export interface PredictFlags extends ClientFlags, RowFlags {
   output?: string;
@@ -18,7 +18,7 @@ export interface PredictFlags extends ClientFlags, RowFlags {
   patience: number;
 }
 
-type Answered = { row: Row; outcome: Outcome };
+type Answered = { row: Row; outcome: RowResult };
 
 const EXIT = { done: 0, stopped: 1, badRows: 2, SIGINT: 130, SIGTERM: 143 };
 /** Inputs under way at once, so that large images do not fill the memory. */

@@ -2,8 +2,8 @@ import type { Environment } from '../../core/config/config.ts';
 import { stringifyJson } from '../../core/json.ts';
 import type { Status } from '../../gateway/openapi/replies.ts';
 import { type ClientFlags, connect } from '../client.ts';
-import { describeStatus } from './status/describe.ts';
 import { printable } from '../terminal.ts';
+import { describeStatus } from './status/describe.ts';
 
 export async function status(
   flags: ClientFlags & { json?: boolean },

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { readMachine } from '../../../workers/supervisor/machine.ts';
 import { listModels } from '../../../workers/supervisor/model-list.ts';
+import type { RowFlags } from '../../bulk/row.ts';
 import type { Environment } from '../../core/config/config.ts';
 import { nameOfSource } from '../../core/config/source-name.ts';
 import { SetupError } from '../../core/errors.ts';
 import { quote, suggest } from '../../core/text.ts';
-import { runningHosts } from '../running-instance.ts';
-import type { RowFlags } from '../../bulk/row.ts';
 import { exitOnSignals, LoadFailure, withPrivateService } from '../private-service.ts';
+import { runningHosts } from '../running-instance.ts';
 import { loadSettings } from '../settings/load.ts';
 import { absoluteSource } from '../settings/paths.ts';
 import { Progress } from '../terminal.ts';

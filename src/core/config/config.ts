@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import { name } from '../units.ts';
 import { keySettings } from './keys.ts';
 import { modelSettings } from './models.ts';
 import { queueSettings, redisSettings } from './redis.ts';
 import { serverSettings } from './server.ts';
 import { sliceSettings } from './slices.ts';
-import { name } from './units.ts';
 import { upstreamSettings } from './upstreams.ts';
 import { webhookSettings } from './webhooks.ts';
 

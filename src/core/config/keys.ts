@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, duration, name, rate, size } from './units.ts';
+import { count, duration, name, rate, size } from '../units.ts';
 import { webhookSecrets } from './webhooks.ts';
 
 /** The owner of every job when no keys are configured. No key can have this name. */

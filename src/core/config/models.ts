@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Json } from '../json.ts';
-import { count, duration, size } from './units.ts';
+import { count, duration, size } from '../units.ts';
 
 export const taskNames = [
   'tensor',
@@ -33,7 +33,7 @@ export const modelSettings = z.strictObject({
   example: z
     .custom<Json>()
     .optional()
-    .describe('An input for the trial run, `/v1/models` and the playground.'),
+    .describe('An input for the warm-up run, `/v1/models` and the playground.'),
   max_batch: count.default(256).describe('The most rows in one batch; 1 turns batching off.'),
   resident: z.boolean().default(false).describe('Load at start and never evict.'),
   load_timeout: duration.prefault('5m').describe('The longest a load may take.'),

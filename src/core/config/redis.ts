@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
+import { duration, name, size } from '../units.ts';
 import { parseRedisUrl } from './redis-url.ts';
-import { duration, name, size } from './units.ts';
 
 export const redisSettings = z.strictObject({
   url: z

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { duration, name, size } from './units.ts';
+import { duration, name, size } from '../units.ts';
 
 export const serverSettings = z.strictObject({
   host: z.string().min(1).default('127.0.0.1').describe('The address to listen on.'),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, size } from './units.ts';
+import { count, size } from '../units.ts';
 
 const deviceId = z.union([z.string().regex(/^[^\s,]+$/), z.int().min(0)]).transform(String);
 

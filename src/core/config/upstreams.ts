@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { limits } from '../limits.ts';
 import { isConnectionHeader } from '../relay/headers.ts';
 import { parseLimit } from '../relay/pacing.ts';
-import { count, duration, size } from './units.ts';
+import { count, duration, size } from '../units.ts';
 
 const url = z
   .url({ protocol: /^https?$/ })

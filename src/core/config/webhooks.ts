@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseAllowance } from '../address.ts';
-import { count, duration } from './units.ts';
+import { count, duration } from '../units.ts';
 
 export const webhookSecrets = z.array(
   z

@@ -1,7 +1,7 @@
 // What slows a model's jobs, and what to change, in plain words.
 import type { ModelState } from '../catalogue.ts';
+import { type StageTotals, stageNames } from '../stages.ts';
 import { formatDuration } from '../text.ts';
-import { type StageTotals, stageNames } from './stages.ts';
 
 export interface Situation {
   state: ModelState;

@@ -3,10 +3,10 @@ import { type Catalogue, canServe, type HostStatus, modelHealth } from '../catal
 import { errorCodes } from '../errors.ts';
 import { modelTarget, type Target, targetName } from '../job.ts';
 import type { Backlog, QueueOverview } from '../job-store.ts';
+import { stageNames } from '../stages.ts';
 import { deathCounter, outcomes, type Totals, targetsOf, totalOf } from './counters.ts';
 import { counter, gauge, histogram, type Sample } from './exposition.ts';
 import { batchRows, type HistogramKind, latencyMs, readHistogram, stageMs } from './histogram.ts';
-import { stageNames } from './stages.ts';
 
 const isModel = (target: Target) => target.startsWith('model.');
 

@@ -1,7 +1,7 @@
 // Histograms that many processes add to, as one shared counter for each bucket and one for the sum.
 import type { Target } from '../job.ts';
+import { byStage } from '../stages.ts';
 import { type Totals, totalOf } from './counters.ts';
-import { byStage } from './stages.ts';
 
 export interface HistogramKind {
   name: string;

@@ -1,8 +1,8 @@
 // One slice's measurements of one model.
 import type { Job, Target, Timings } from '../job.ts';
 import { limits } from '../limits.ts';
+import { byStage, RECENT_MS, type StageTotals, sumStages } from '../stages.ts';
 import { batchRows, Histogram, latencyMs, stageMs } from './histogram.ts';
-import { byStage, RECENT_MS, type StageTotals, sumStages } from './stages.ts';
 
 /** A job that has succeeded. Its two instants are on the slice's own clock. */
 export interface TimedJob {

@@ -1,9 +1,9 @@
 // What an upstream's headers say about when, and how much, it may be called.
-import { parseDuration } from '../config/units.ts';
+import { parseDuration } from '../units.ts';
 import { type HeaderList, headerOf } from './headers.ts';
 import type { Unit } from './pacing.ts';
 
-export interface Quota {
+export interface UpstreamQuota {
   unit: Unit;
   remaining: number;
   resetMs: number;
@@ -92,9 +92,9 @@ function standardFields(headers: HeaderList): Fields[] {
 }
 
 /** For each unit, the allowance with the least left. Malformed fields are ignored. */
-export function quotasOf(headers: HeaderList, now: number, resetMsMax: number): Quota[] {
+export function quotasOf(headers: HeaderList, now: number, resetMsMax: number): UpstreamQuota[] {
   const clock = upstreamsClock(headers, now);
-  const quotas = [...vendorFields(headers), ...standardFields(headers)].flatMap((fields): Quota[] => {
+  const quotas = [...vendorFields(headers), ...standardFields(headers)].flatMap((fields): UpstreamQuota[] => {
     const remaining = numberIn(fields.remaining);
     const resetMs = delayIn(fields.reset, clock);
     if (remaining === undefined || !resetMs) return [];

@@ -1,9 +1,11 @@
 // Calls and replies as the queue holds them: a frame with a JSON head and the body's own bytes.
+import { uint8ArrayToBase64 } from 'uint8array-extras';
+import { decodeExactly } from '../bytes.ts';
 import { decodeFrame, encodeFrame } from '../tensor/frame.ts';
 import type { HeaderList } from './headers.ts';
 import type { Cost } from './pacing.ts';
 
-export interface Call {
+export interface UpstreamRequest {
   method: string;
   /** Empty, or from the first "/" after the upstream's name; still percent-encoded. */
   path: string;
@@ -33,7 +35,7 @@ export interface Chunk {
   body: Uint8Array;
 }
 
-type Message = Call | UpstreamReply | Chunk;
+type Message = UpstreamRequest | UpstreamReply | Chunk;
 
 export function encodeMessage({ body, ...head }: Message): Uint8Array {
   return encodeFrame({ body: { type: 'uint8', shape: [body.length], bytes: body } }, head);
@@ -44,19 +46,11 @@ export function decodeMessage<M extends Message>(frame: Uint8Array): M {
   return { ...head, body: tensors.body?.bytes ?? new Uint8Array() };
 }
 
-const strictDecoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
-/** A multiple of three, so that the pieces of base64 join up. */
-const BASE64_STEP = 3 * 4096;
-
 function spell(body: Uint8Array): { body: string; encoding: 'utf8' | 'base64' } {
   try {
-    return { body: strictDecoder.decode(body), encoding: 'utf8' };
+    return { body: decodeExactly(body), encoding: 'utf8' };
   } catch {
-    let text = '';
-    for (let at = 0; at < body.length; at += BASE64_STEP) {
-      text += btoa(String.fromCharCode(...body.subarray(at, at + BASE64_STEP)));
-    }
-    return { body: text, encoding: 'base64' };
+    return { body: uint8ArrayToBase64(body), encoding: 'base64' };
   }
 }
 

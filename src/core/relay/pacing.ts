@@ -1,6 +1,7 @@
-// An upstream's limits, and how each is kept. src/queue/lua/relay applies them.
-import { parseRate, type Rate } from '../config/units.ts';
+// An upstream's limits, and how each is kept. The Lua in src/queue/relay applies them.
+
 import { SluiceError } from '../errors.ts';
+import { parseRate, type Rate } from '../units.ts';
 
 export type Unit = 'requests' | 'tokens' | 'input tokens' | 'output tokens';
 export type Cost = Record<Unit, number>;

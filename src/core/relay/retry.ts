@@ -1,7 +1,6 @@
 // What follows a send: the caller's answer, another try, or giving up.
 import { backoffMs } from '../backoff.ts';
 import { decodeText } from '../bytes.ts';
-import type { UpstreamSettings } from '../config/upstreams.ts';
 import type { ErrorCode } from '../errors.ts';
 import { formatBytes, formatDuration } from '../text.ts';
 import { headerOf } from './headers.ts';
@@ -25,7 +24,7 @@ export interface Tally {
 }
 
 export interface Circumstances {
-  settings: Pick<UpstreamSettings, 'max_attempts' | 'max_refusals' | 'max_pause' | 'max_reply'>;
+  settings: Record<'max_attempts' | 'max_refusals' | 'max_pause' | 'max_reply', number>;
   tally: Tally;
   repeatable: boolean;
   /** Part of the reply has gone to the caller. */
@@ -49,10 +48,7 @@ const RETRY_MS = { first: 500, max: 30_000 };
 /** With less time than this left for a retry, the caller is better served by the reply in hand. */
 const LAST_CALL_MS = 3000;
 
-export function isRepeatable(
-  method: string,
-  { safe_to_repeat }: Pick<UpstreamSettings, 'safe_to_repeat'>,
-): boolean {
+export function isRepeatable(method: string, { safe_to_repeat }: { safe_to_repeat?: boolean }): boolean {
   return safe_to_repeat || ['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE'].includes(method);
 }
 

@@ -1,5 +1,5 @@
 // Where a job's time went, as one bar.
-/** @import { Stage } from '../../core/metrics/stages.ts' */
+/** @import { Stage } from '../../core/stages.ts' */
 import { bar, html, withAttributes } from './dom.client.js';
 import { duration } from './format.client.js';
 

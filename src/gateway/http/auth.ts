@@ -1,16 +1,11 @@
 // Who is calling. Routes ask for themselves, so that a refusal takes their protocol's error shape.
+
 import type { Context } from 'hono';
-import { ANONYMOUS, type KeySettings } from '../../core/config/keys.ts';
+import { ANONYMOUS } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
-import type { Allowance } from '../../core/job-store.ts';
 import { quote } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
-
-export interface Caller extends Pick<KeySettings, 'admin' | 'models' | 'upstreams'> {
-  /** The key's name. */
-  name: string;
-  allowance: Allowance;
-}
+import type { Caller } from '../submit/context.ts';
 
 const anonymous: Caller = { name: ANONYMOUS, admin: true, allowance: { burst: 1, maxDelayMs: 0 } };
 const loopbackHost = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;

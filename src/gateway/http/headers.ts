@@ -1,14 +1,9 @@
-// The request headers that mean the same on every route, and the reply headers that answer them.
+// The request headers that mean the same on every route.
 import type { Context } from 'hono';
-import { parseDuration } from '../../core/config/units.ts';
 import { SluiceError } from '../../core/errors.ts';
-import type { Job } from '../../core/job.ts';
-import type { Quota } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
-import { stagesOf } from '../../core/prediction.ts';
 import { formatDuration, quote } from '../../core/text.ts';
-import type { Caller } from './auth.ts';
-import type { ReplyHeaders } from './reply.ts';
+import { parseDuration } from '../../core/units.ts';
 
 export interface Preferences {
   respondAsync: boolean;
@@ -55,28 +50,4 @@ export function tracingOf(c: Context): { requestId?: string; traceparent?: strin
     requestId: c.req.header('x-request-id')?.match(/^[\w.:=/+-]{1,128}$/)?.[0],
     traceparent: c.req.header('traceparent')?.match(/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/)?.[0],
   };
-}
-
-/** The parameters of both recent drafts, since each ignores the other's. */
-export function rateLimitHeaders({ allowance: { rate } }: Caller, quota: Quota | undefined): ReplyHeaders {
-  if (!rate || !quota) return {};
-  const window = Math.ceil(rate.windowMs / 1000);
-  const reset = Math.ceil(quota.resetMs / 1000);
-  return {
-    'ratelimit-policy': `"key";q=${Math.floor((rate.count * window * 1000) / rate.windowMs)};w=${window}`,
-    ratelimit: `"key";r=${quota.remaining};t=${reset};a=${quota.remaining};w=${reset}`,
-  };
-}
-
-export function jobHeaders(job: Job): ReplyHeaders {
-  const headers: ReplyHeaders = { 'x-request-id': job.spec.requestId ?? job.id };
-  const stages = stagesOf(job);
-  if (stages) {
-    headers['server-timing'] = Object.entries(stages)
-      .map(([stage, ms]) => `${stage};dur=${Math.round(ms * 100) / 100}`)
-      .join(', ');
-  }
-  if (job.report?.version) headers['sluice-version'] = job.report.version;
-  if (job.report?.truncated) headers['sluice-truncated'] = 'true';
-  return headers;
 }

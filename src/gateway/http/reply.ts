@@ -1,11 +1,11 @@
 // Replies, and the one place where errors become HTTP.
+
 import type { Context, ErrorHandler } from 'hono';
 import { SluiceError } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
 import type { Gateway } from '../gateway.ts';
+import type { ReplyHeaders } from '../submit/reply-headers.ts';
 import { logFailure, requestFields } from './request-log.ts';
-
-export type ReplyHeaders = Record<string, string>;
 
 export function jsonReply(body: unknown, status = 200, headers: ReplyHeaders = {}): Response {
   return new Response(stringifyJson(body), {

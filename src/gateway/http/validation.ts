@@ -6,6 +6,10 @@ import { describe } from '../../core/text.ts';
 export const text = (expected: string) => z.string({ error: expected });
 export const flag = z.boolean({ error: 'true or false' });
 
+export const cursor = text('a cursor')
+  .regex(/^\d{1,16}(\.\d{1,9})?$/, { error: 'the cursor of an earlier page' })
+  .optional();
+
 /** An option of another server's that would change the answer, and so must not be ignored. */
 export const unsupported = (expected: string) => z.null({ error: expected }).optional();
 

@@ -1,6 +1,7 @@
+import { uint8ArrayToBase64 } from 'uint8array-extras';
 import type { ModelEntry } from '../../core/catalogue.ts';
 import { taskOf } from '../submit/models.ts';
-import { strictText, toBase64 } from './encodings.ts';
+import { strictText } from './encodings.ts';
 
 export interface FileInput {
   contentType: string;
@@ -13,5 +14,5 @@ const textTasks = ['embedding', 'rerank', 'text-classification'];
 export function valueOfFile({ contentType, content }: FileInput, model: ModelEntry, field: string): string {
   if (textTasks.includes(taskOf(model))) return strictText(content, field, 'a file of UTF-8 text');
   const type = /^[\w.+-]{1,80}\/[\w.+-]{1,100}/.exec(contentType)?.[0] ?? 'application/octet-stream';
-  return `data:${type};base64,${toBase64(content)}`;
+  return `data:${type};base64,${uint8ArrayToBase64(content)}`;
 }

@@ -1,17 +1,17 @@
 // An input names an upload by its URL. The job gets a copy, so it needs no fetch and outlives the file.
-import type { Context } from 'hono';
+
 import { decodeText } from '../../core/bytes.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { FILE_ID_PREFIX } from '../../core/files.ts';
 import { encodeJson, isJsonObject, type Json, parseJson } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
 import { formatBytes } from '../../core/text.ts';
-import type { Gateway } from '../gateway.ts';
-import { findModel, type ModelOrder } from '../submit/models.ts';
+import type { SubmitContext } from '../submit/context.ts';
+import { findModel, type ModelRequest } from '../submit/models.ts';
 import { valueOfFile } from './file-input.ts';
 
-type Order = Pick<ModelOrder, 'caller' | 'model' | 'format' | 'payload' | 'identity'>;
-type Send<Given, Result> = (c: Context, gateway: Gateway, order: Given) => Promise<Result>;
+type Input = Pick<ModelRequest, 'model' | 'format' | 'payload' | 'identity'>;
+type Send<Given, Result> = (context: SubmitContext, request: Given) => Promise<Result>;
 
 const SLASH = 0x2f;
 /** At any origin, since the upload may have gone through another gateway. */
@@ -36,8 +36,8 @@ function mentionsIn(input: Json): Map<string, number> {
   return mentions;
 }
 
-async function valuesOfFiles(c: Context, gateway: Gateway, order: Order, mentions: Map<string, number>) {
-  const maxBytes = gateway.config.server.max_body;
+async function readUploads(context: SubmitContext, request: Input, mentions: Map<string, number>) {
+  const maxBytes = context.config.server.max_body;
   const tooMuch = () =>
     new SluiceError(
       'body_too_large',
@@ -45,11 +45,11 @@ async function valuesOfFiles(c: Context, gateway: Gateway, order: Order, mention
       { field: 'input', bound: 'server.max_body' },
     );
   if (mentions.size > limits.itemsPerJobMax) throw tooMuch();
-  const model = await findModel(c, gateway, order.caller, order.model);
+  const model = await findModel(context, request.model);
   const values = new Map<string | undefined, string>();
   let bytes = 0;
   for (const [id, times] of mentions) {
-    const file = await gateway.store(c).files.read(order.caller.name, id);
+    const file = await context.store.files.read(context.caller.name, id);
     bytes += file.size * times;
     if (bytes > maxBytes) throw tooMuch();
     values.set(id, valueOfFile(file, model, 'input'));
@@ -57,35 +57,30 @@ async function valuesOfFiles(c: Context, gateway: Gateway, order: Order, mention
   return values;
 }
 
-async function sendCopies<Given extends Order, Result>(
-  c: Context,
-  gateway: Gateway,
-  order: Given,
+async function sendCopies<Given extends Input, Result>(
+  context: SubmitContext,
+  request: Given,
   send: Send<Given, Result>,
 ): Promise<Result> {
-  const input = parseJson(order.payload);
+  const input = parseJson(request.payload);
   const mentions = mentionsIn(input);
-  if (mentions.size === 0) return send(c, gateway, order);
-  const values = await valuesOfFiles(c, gateway, order, mentions);
+  if (mentions.size === 0) return send(context, request);
+  const values = await readUploads(context, request, mentions);
   const payload = encodeJson(mapStrings(input, (text) => values.get(fileIdIn(text)) ?? text));
-  const result = await send(c, gateway, { ...order, payload, identity: order.payload });
+  const result = await send(context, { ...request, payload, identity: request.payload });
   // The job stands whether or not this succeeds, and the files expire anyway.
-  await gateway
-    .store(c)
-    .files.release(order.caller.name, [...mentions.keys()])
-    .catch(() => {});
+  await context.store.files.release(context.caller.name, [...mentions.keys()]).catch(() => {});
   return result;
 }
 
-/** Sends an order, with the content of any uploads that its input names. */
-export function withUploads<Given extends Order, Result>(
-  c: Context,
-  gateway: Gateway,
-  order: Given,
+/** Sends a request, with the content of any uploads that its input names. */
+export function withUploads<Given extends Input, Result>(
+  context: SubmitContext,
+  request: Given,
   send: Send<NoInfer<Given>, Result>,
 ): Promise<Result> {
-  const { format, payload } = order;
+  const { format, payload } = request;
   const mayNameOne =
     format === 'json' && payload.includes(SLASH) && decodeText(payload).includes(FILE_ID_PREFIX);
-  return mayNameOne ? sendCopies(c, gateway, order, send) : send(c, gateway, order);
+  return mayNameOne ? sendCopies(context, request, send) : send(context, request);
 }

@@ -1,10 +1,10 @@
 // Sluice's own routes.
 import { z } from 'zod';
 import { predictionOf } from '../../core/prediction.ts';
-import { createPredictionSchema, listPredictionsSchema } from '../protocols/native/schemas.ts';
 import { recentJobsSchema, summaryOf } from '../operations/jobs.ts';
 import { activityOf } from '../operations/metrics.ts';
 import { statusOf } from '../operations/status.ts';
+import { createPredictionSchema, listPredictionsSchema } from '../protocols/native/schemas.ts';
 import { type Content, json, jsonFrom, type Operation } from './operation.ts';
 import { activity, jobSummary, pageOf, prediction, status } from './replies.ts';
 

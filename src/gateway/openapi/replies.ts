@@ -1,7 +1,7 @@
 // What the native API sends. The dashboard and the commands take their types from here too.
 import { z } from 'zod';
 import { errorCodes } from '../../core/errors.ts';
-import { byStage } from '../../core/metrics/stages.ts';
+import { byStage } from '../../core/stages.ts';
 
 const instant = z.iso.datetime().nullable();
 const seconds = z.number();

@@ -1,7 +1,7 @@
 // Models and uploaded files, in shapes that suit OpenAI's and Replicate's clients too.
 import { z } from 'zod';
 import { taskNames } from '../../core/config/models.ts';
-import { listFilesSchema } from '../protocols/native/schemas.ts';
+import { listFilesSchema } from '../protocols/replicate/files.ts';
 import { json, type Operation } from './operation.ts';
 import { modelState, pageOf } from './replies.ts';
 

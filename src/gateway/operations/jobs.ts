@@ -5,8 +5,8 @@ import { ANONYMOUS } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
-import { authenticateAdmin } from '../http/auth.ts';
 import type { Gateway } from '../gateway.ts';
+import { authenticateAdmin } from '../http/auth.ts';
 import { jsonReply, originOf } from '../http/reply.ts';
 import { validate } from '../http/validation.ts';
 

@@ -5,8 +5,8 @@ import type { QueueOverview } from '../../core/job-store.ts';
 import { outcomes, targetsOf, totalOf } from '../../core/metrics/counters.ts';
 import { metricsText } from '../../core/metrics/families.ts';
 import { latencyMs, readHistogram } from '../../core/metrics/histogram.ts';
-import { authenticateAdmin } from '../http/auth.ts';
 import type { Gateway } from '../gateway.ts';
+import { authenticateAdmin } from '../http/auth.ts';
 import { jsonReply } from '../http/reply.ts';
 
 /** Running totals; a chart is made from the differences between two readings. */

@@ -10,12 +10,12 @@ import { modelTarget, upstreamTarget } from '../../core/job.ts';
 import type { Backlog, QueueOverview } from '../../core/job-store.ts';
 import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
 import { totalOf } from '../../core/metrics/counters.ts';
-import { byStage, sumStages } from '../../core/metrics/stages.ts';
 import type { UpstreamUse } from '../../core/relay/pacing.ts';
-import { authenticateAdmin } from '../http/auth.ts';
+import { byStage, sumStages } from '../../core/stages.ts';
 import type { Gateway } from '../gateway.ts';
-import { paceStatusOf } from '../relay/status.ts';
+import { authenticateAdmin } from '../http/auth.ts';
 import { jsonReply } from '../http/reply.ts';
+import { paceStatusOf } from '../relay/status.ts';
 
 const trafficOf = (backlog: Backlog | undefined) => ({
   queued: backlog?.queued ?? 0,

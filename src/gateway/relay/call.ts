@@ -2,13 +2,13 @@
 import type { Context } from 'hono';
 import { SluiceError } from '../../core/errors.ts';
 import { callHeaders, KEY_HEADERS } from '../../core/relay/headers.ts';
-import { type Call, encodeMessage } from '../../core/relay/message.ts';
+import { encodeMessage, type UpstreamRequest } from '../../core/relay/message.ts';
 import { dropParameters, mayClimb } from '../../core/relay/path.ts';
 import { costOf, estimateCost } from '../../core/relay/tokens.ts';
 import { quote } from '../../core/text.ts';
+import type { Gateway } from '../gateway.ts';
 import { bearerOf } from '../http/auth.ts';
 import { readRawBody } from '../http/body.ts';
-import type { Gateway } from '../gateway.ts';
 
 /** The caller's Sluice key, wherever its SDK puts one. */
 export function secretOf(c: Context): string | undefined {
@@ -23,7 +23,7 @@ function statedTokensOf(c: Context): number | undefined {
   throw new SluiceError('malformed_request', message, { field: 'Sluice-Tokens' });
 }
 
-export async function readCall(c: Context, gateway: Gateway, live: boolean): Promise<Call> {
+export async function readCall(c: Context, gateway: Gateway, live: boolean): Promise<UpstreamRequest> {
   const { method, url } = c.req;
   if (method === 'TRACE') {
     throw new SluiceError(
@@ -55,6 +55,6 @@ export async function readCall(c: Context, gateway: Gateway, live: boolean): Pro
 }
 
 /** What an `Idempotency-Key` must keep naming. SDKs change their headers from one retry to the next. */
-export function identityOf(call: Call): Uint8Array {
+export function identityOf(call: UpstreamRequest): Uint8Array {
   return encodeMessage({ ...call, headers: [], cost: costOf(0, 0), live: false, ownDeadline: false });
 }

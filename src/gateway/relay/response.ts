@@ -1,10 +1,11 @@
 // From a job, or the chunks that come ahead of it, to the caller's response.
+
 import { encodeText } from '../../core/bytes.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { type Chunk, decodeMessage, type ReplyHead, type UpstreamReply } from '../../core/relay/message.ts';
-import type { Gateway } from '../gateway.ts';
-import type { ReplyHeaders } from '../http/reply.ts';
-import { outputOf, type Submitted } from '../submit/submit.ts';
+import type { SubmitContext } from '../submit/context.ts';
+import type { ReplyHeaders } from '../submit/reply-headers.ts';
+import { outputOf, type SubmitResult } from '../submit/submit.ts';
 
 const BODILESS = [204, 205, 304];
 /** For a stream's last event to reach the socket before that is closed. */
@@ -25,9 +26,9 @@ function responseOf(head: ReplyHead, body: Uint8Array | ReadableStream, ours: Re
 }
 
 /** When retries have run out, the caller gets the upstream's last reply. */
-export function wholeReply(gateway: Gateway, { job, headers }: Submitted): Response {
+export function wholeReply(context: SubmitContext, { job, headers }: SubmitResult): Response {
   const kept = job.report?.code === 'upstream_failed' ? job.output : undefined;
-  const reply = decodeMessage<UpstreamReply>(kept ?? outputOf(job, gateway));
+  const reply = decodeMessage<UpstreamReply>(kept ?? outputOf(job, context));
   return responseOf(reply, reply.body, headers);
 }
 
@@ -74,8 +75,8 @@ class Stream {
 
 /** Resolves as soon as there is something to say: with the head of a streamed reply, or with a whole one. */
 export function followReply(
-  gateway: Gateway,
-  submit: (onChunk: (frame: Uint8Array) => void) => Promise<Submitted>,
+  context: SubmitContext,
+  submit: (onChunk: (frame: Uint8Array) => void) => Promise<SubmitResult>,
 ): Promise<Response> {
   return new Promise((resolve, reject) => {
     let stream: Stream | undefined;
@@ -90,8 +91,8 @@ export function followReply(
     }
     submit(onChunk)
       .then((submitted) => {
-        if (stream) stream.end(decodeMessage<UpstreamReply>(outputOf(submitted.job, gateway)).body);
-        else resolve(wholeReply(gateway, submitted));
+        if (stream) stream.end(decodeMessage<UpstreamReply>(outputOf(submitted.job, context)).body);
+        else resolve(wholeReply(context, submitted));
       })
       .catch((error) => (stream ? stream.break(error) : reject(error)));
   });

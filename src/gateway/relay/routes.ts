@@ -1,4 +1,5 @@
 // /relay/{upstream}/{path}: any call, queued, paced, and answered with the upstream's own reply.
+
 import { type Context, Hono } from 'hono';
 import { sha256Hex } from '../../core/bytes.ts';
 import type { Catalogue, UpstreamEntry } from '../../core/catalogue.ts';
@@ -8,12 +9,14 @@ import { predictionOf } from '../../core/prediction.ts';
 import { encodeMessage } from '../../core/relay/message.ts';
 import { parseLimits, refusalOfCost } from '../../core/relay/pacing.ts';
 import { quote, suggest } from '../../core/text.ts';
-import { authenticate, type Caller } from '../http/auth.ts';
 import type { Gateway } from '../gateway.ts';
+import { authenticate } from '../http/auth.ts';
+import { readSubmitContext } from '../http/context.ts';
 import { parsePrefer } from '../http/headers.ts';
+import { type ErrorShape, errorHandler, jsonReply, problemHeaders, problemOf } from '../http/reply.ts';
+import type { Caller } from '../submit/context.ts';
 import { withCatalogue } from '../submit/models.ts';
-import { type ErrorShape, errorHandler, jsonReply, originOf, problemHeaders, problemOf } from '../http/reply.ts';
-import { type Order, submit } from '../submit/submit.ts';
+import { type JobRequest, submit } from '../submit/submit.ts';
 import { identityOf, readCall, secretOf } from './call.ts';
 import { followReply, sdkErrorOf, wholeReply } from './response.ts';
 
@@ -42,18 +45,18 @@ function lookUp({ upstreams }: Catalogue, caller: Caller, name: string): Upstrea
 
 async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const caller = authenticate(c, gateway, secretOf(c));
+  const context = readSubmitContext(c, gateway, caller);
   const name = c.req.param('upstream') ?? '';
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
   const call = await readCall(c, gateway, !respondAsync);
-  await withCatalogue(c, gateway, (catalogue) => {
+  await withCatalogue(context.store, (catalogue) => {
     const refusal = refusalOfCost(call.cost, parseLimits(lookUp(catalogue, caller, name).limits), name);
     if (refusal) throw refusal;
   });
 
   const target = upstreamTarget(name);
   const webhook = c.req.header('sluice-webhook');
-  const order: Order = {
-    caller,
+  const request: JobRequest = {
     target,
     spec: { format: 'http', version: await sha256Hex(target) },
     payload: encodeMessage(call),
@@ -63,11 +66,11 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
     waitMs: respondAsync ? waitMs : (waitMs ?? Infinity),
     webhook,
   };
-  if (!respondAsync) return followReply(gateway, (onChunk) => submit(c, gateway, { ...order, onChunk }));
+  if (!respondAsync) return followReply(context, (onChunk) => submit(context, { ...request, onChunk }));
 
-  const submitted = await submit(c, gateway, order);
-  if (waitMs !== undefined && isFinal(submitted.job)) return wholeReply(gateway, submitted);
-  const prediction = predictionOf(submitted.job, originOf(c, gateway));
+  const submitted = await submit(context, request);
+  if (waitMs !== undefined && isFinal(submitted.job)) return wholeReply(context, submitted);
+  const prediction = predictionOf(submitted.job, context.origin);
   const headers = {
     ...submitted.headers,
     location: prediction.urls.get,

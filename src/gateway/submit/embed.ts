@@ -1,15 +1,14 @@
 // Vectors for the protocols that work on them before they reply.
-import type { Context } from 'hono';
+
 import { invalidInput } from '../../core/errors.ts';
 import { encodeJson, parseJson } from '../../core/json.ts';
 import { decodeFrame } from '../../core/tensor/frame.ts';
 import { tensorFromJson } from '../../core/tensor/from-json.ts';
 import { formatShape, type Tensor, valuesOf } from '../../core/tensor/tensor.ts';
 import { quote } from '../../core/text.ts';
-import type { Caller } from '../http/auth.ts';
-import type { Gateway } from '../gateway.ts';
+import type { SubmitContext } from './context.ts';
 import { callModel, findModel, taskOf } from './models.ts';
-import type { Submitted } from './submit.ts';
+import type { SubmitResult } from './submit.ts';
 
 function rowsOf(tensor: Tensor | undefined, count: number): Float32Array[] {
   const [rows, width = 0, deeper] = tensor?.shape ?? [];
@@ -23,22 +22,16 @@ function rowsOf(tensor: Tensor | undefined, count: number): Float32Array[] {
 
 /** The user's own code will do as well, if it takes and gives what the embedding task does. */
 export async function embed(
-  c: Context,
-  gateway: Gateway,
-  { caller, model, texts }: { caller: Caller; model: string; texts: string[] },
-): Promise<Submitted & { vectors: Float32Array[] }> {
-  const task = taskOf(await findModel(c, gateway, caller, model));
+  context: SubmitContext,
+  model: string,
+  texts: string[],
+): Promise<SubmitResult & { vectors: Float32Array[] }> {
+  const task = taskOf(await findModel(context, model));
   if (task !== 'embedding' && task !== 'custom')
     throw invalidInput('model', 'an embedding model', `${quote(model)}, whose task is ${task}`);
   const reply = task === 'embedding' ? 'tensors' : undefined;
   const payload = encodeJson({ text: texts });
-  const { job, headers, output } = await callModel(c, gateway, {
-    caller,
-    model,
-    format: 'json',
-    payload,
-    reply,
-  });
+  const { job, headers, output } = await callModel(context, { model, format: 'json', payload, reply });
   const tensor = reply
     ? decodeFrame(output).tensors.embedding
     : tensorFromJson(parseJson(output), 'float32', "The model's output");

@@ -1,13 +1,13 @@
 // From the name that a caller gave to a checked job for that model.
-import type { Context } from 'hono';
+
 import { type Catalogue, type ModelEntry, modelHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { checkInput } from '../../core/input/check.ts';
 import { type JobSpec, modelTarget } from '../../core/job.ts';
+import type { JobStore } from '../../core/job-store.ts';
 import { quote, suggest } from '../../core/text.ts';
-import type { Caller } from '../http/auth.ts';
-import type { Gateway } from '../gateway.ts';
-import { type Order, outputOf, type Submitted, submit } from './submit.ts';
+import type { Access, Caller, SubmitContext } from './context.ts';
+import { type JobRequest, outputOf, type SubmitResult, submit } from './submit.ts';
 
 /** How old a catalogue may be when it admits a job. A refusal always rests on a fresh one. */
 const CATALOGUE_AGE_MS = 1000;
@@ -29,12 +29,7 @@ function lookUp({ models }: Catalogue, caller: Caller, reference: string): Model
 }
 
 /** Gives `read` the cached catalogue, and a fresh one if it refuses on the strength of that. */
-export async function withCatalogue<T>(
-  c: Context,
-  gateway: Gateway,
-  read: (catalogue: Catalogue) => T,
-): Promise<T> {
-  const store = gateway.store(c);
+export async function withCatalogue<T>(store: JobStore, read: (catalogue: Catalogue) => T): Promise<T> {
   const cached = await store.catalogue(CATALOGUE_AGE_MS);
   try {
     return read(cached);
@@ -56,13 +51,8 @@ function isSame(a: Catalogue, b: Catalogue): boolean {
 }
 
 /** `reference` is a name or a version. */
-export function findModel(
-  c: Context,
-  gateway: Gateway,
-  caller: Caller,
-  reference: string,
-): Promise<ModelEntry> {
-  return withCatalogue(c, gateway, (catalogue) => lookUp(catalogue, caller, reference));
+export function findModel({ store, caller }: Access, reference: string): Promise<ModelEntry> {
+  return withCatalogue(store, (catalogue) => lookUp(catalogue, caller, reference));
 }
 
 export function notLoadedYet({ name }: ModelEntry): SluiceError {
@@ -76,36 +66,35 @@ export function taskOf(model: ModelEntry): NonNullable<ModelEntry['task']> {
   return model.task;
 }
 
-export interface ModelOrder
-  extends Omit<Order, 'target' | 'spec' | 'rows'>,
+export interface ModelRequest
+  extends Omit<JobRequest, 'target' | 'spec' | 'rows'>,
     Pick<JobSpec, 'format' | 'reply'> {
   /** A name, or a version that alone may answer. */
   model: string;
 }
 
-export async function submitToModel(c: Context, gateway: Gateway, order: ModelOrder): Promise<Submitted> {
-  const { model, rows } = await withCatalogue(c, gateway, (catalogue) => {
-    const model = lookUp(catalogue, order.caller, order.model);
+export async function submitToModel(context: SubmitContext, request: ModelRequest): Promise<SubmitResult> {
+  const { model, rows } = await withCatalogue(context.store, (catalogue) => {
+    const model = lookUp(catalogue, context.caller, request.model);
     const { state, error } = modelHealth(catalogue.hosts, model.name);
     if (state === 'failed') {
       throw new SluiceError('model_unavailable', `${quote(model.name)} cannot serve: ${error}`, {
         retryAfterMs: 10_000,
       });
     }
-    return { model, rows: checkInput(model, order) };
+    return { model, rows: checkInput(model, request) };
   });
-  const pinned = order.model === model.name ? undefined : true;
-  const spec = { format: order.format, reply: order.reply, version: model.version, pinned } as const;
+  const pinned = request.model === model.name ? undefined : true;
+  const spec = { format: request.format, reply: request.reply, version: model.version, pinned } as const;
   // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
-  return submit(c, gateway, { target: modelTarget(model.name), spec, rows, ...order });
+  return submit(context, { target: modelTarget(model.name), spec, rows, ...request });
 }
 
 /** A plain synchronous call: resolves with the output, or throws. */
 export async function callModel(
-  c: Context,
-  gateway: Gateway,
-  order: Omit<ModelOrder, 'pollable' | 'waitMs'>,
-): Promise<Submitted & { output: Uint8Array }> {
-  const { job, headers } = await submitToModel(c, gateway, { pollable: false, waitMs: Infinity, ...order });
-  return { job, headers, output: outputOf(job, gateway) };
+  context: SubmitContext,
+  request: Omit<ModelRequest, 'pollable' | 'waitMs'>,
+): Promise<SubmitResult & { output: Uint8Array }> {
+  const { job, headers } = await submitToModel(context, { pollable: false, waitMs: Infinity, ...request });
+  return { job, headers, output: outputOf(job, context) };
 }

@@ -1,9 +1,8 @@
 // The ways that other servers' clients name a model, reduced to a name or a version of ours.
-import type { Context } from 'hono';
+
 import { SluiceError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
-import type { Caller } from '../http/auth.ts';
-import type { Gateway } from '../gateway.ts';
+import type { Access } from './context.ts';
 import { findModel } from './models.ts';
 
 /** Triton and TorchServe number their versions, and Sluice serves one at a time. */
@@ -17,17 +16,15 @@ export function parseReference(reference: string): { name: string; version?: str
 }
 
 /** What to submit to, for a name with perhaps a version beside it. The two must agree. */
-export async function referenceOf(
-  c: Context,
-  gateway: Gateway,
-  caller: Caller,
+export async function resolveReference(
+  access: Access,
   { name, version }: { name: string; version?: string },
 ): Promise<string> {
   if (version === undefined || currentVersions.includes(version)) return name;
-  const model = await findModel(c, gateway, caller, name);
+  const model = await findModel(access, name);
   if (model.version === version) return version;
   // The catalogue that found the name may be older than the version.
-  const { models } = await gateway.store(c).catalogue(0);
+  const { models } = await access.store.catalogue(0);
   if (models.some((each) => each.name === model.name && each.version === version)) return version;
   const message = `${quote(model.name)} has no version ${quote(version)}. Leave the version out, or give ${model.version}.`;
   throw new SluiceError('model_not_found', message, { field: 'version' });

@@ -1,8 +1,8 @@
 import type { Catalogue } from '../../core/catalogue.ts';
 import { parseJson } from '../../core/json.ts';
 import type { RedisLink } from '../redis/link.ts';
-import catalogueSource from './catalogue.lua';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
+import catalogueSource from './catalogue.lua';
 
 const catalogue = new Script<object, Record<keyof Catalogue, LuaList<string>>>(catalogueSource);
 

@@ -1,12 +1,12 @@
 import type { Catalogue, HostStatus, ModelEntry, UpstreamEntry } from '../../core/catalogue.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
-import { readCatalogue } from './catalogue.ts';
+import { keepSweeping, sweep } from '../jobs/sweep.ts';
 import { Counters } from '../redis/counters.ts';
 import type { RedisLink } from '../redis/link.ts';
-import publishSource from './publish.lua';
 import { Script } from '../scripts/script.ts';
-import { keepSweeping, sweep } from '../jobs/sweep.ts';
+import { readCatalogue } from './catalogue.ts';
+import publishSource from './publish.lua';
 
 export interface Publication {
   /** The same across restarts of one configuration, so that entries it drops are removed. */

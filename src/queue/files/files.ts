@@ -6,8 +6,8 @@ import { parseJson, stringifyJson } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
 import { formatDuration, quote } from '../../core/text.ts';
 import type { RedisLink } from '../redis/link.ts';
-import filesSource from './files.lua';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
+import filesSource from './files.lua';
 
 interface FileRecord {
   id: string;

@@ -2,37 +2,36 @@ import { type Refusal, refusalError } from '../../core/admission.ts';
 import type { QueueSettings } from '../../core/config/redis.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
-import type { Allowance, NewJob, Quota, Submission } from '../../core/job-store.ts';
+import type { KeyLimits, NewJob, RateStatus, Submission } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { GroupWriter } from '../redis/group-writer.ts';
-import type { RedisLink, Reply } from '../redis/link.ts';
+import type { RedisLink, ScriptReply } from '../redis/link.ts';
+import { Script } from '../scripts/script.ts';
 import admitSource from './admit.lua';
 import { jobOf, type NewRecord, type View } from './record.ts';
-import type { Releases } from '../results/releases.ts';
-import { Script } from '../scripts/script.ts';
 
 interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
   record: NewRecord;
-  allowance: Allowance;
+  allowance: KeyLimits;
 }
-type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; quota?: Quota };
-type Outcome = Accepted | { replayed: View } | { reused: true } | Refusal;
-type Result = { now: number; outcomes: Outcome[] };
+type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; quota?: RateStatus };
+type Decision = Accepted | { replayed: View } | { reused: true } | Refusal;
+type Result = { now: number; outcomes: Decision[] };
 
 const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(admitSource);
 
 /** Writes new jobs, in groups. */
 export class Admission {
-  readonly #writer: GroupWriter<[Entry, payload: Uint8Array], [Outcome, Reply<Result>]>;
+  readonly #writer: GroupWriter<[Entry, payload: Uint8Array], [Decision, ScriptReply<Result>]>;
 
   constructor(
     link: RedisLink,
     readonly settings: QueueSettings,
-    collected: Releases,
+    takeCollected: () => string[],
   ) {
     this.#writer = new GroupWriter(async (items) => {
       const jobs = items.map(([entry]) => entry);
-      const request = { maxBytes: settings.max_bytes, jobs, collected: collected.take() };
+      const request = { maxBytes: settings.max_bytes, jobs, collected: takeCollected() };
       const reply = await link.run(
         admit,
         request,
@@ -42,8 +41,8 @@ export class Admission {
     });
   }
 
-  /** `inbox` hears when the job ends. A repeated idempotency key gives the first job, under its own id. */
-  async admit(id: string, job: NewJob, inbox?: string): Promise<Submission> {
+  /** `channel` hears when the job ends. A repeated idempotency key gives the first job, under its own id. */
+  async admit(id: string, job: NewJob, channel?: string): Promise<Submission> {
     const { target, owner, priority, rows, spec, payload, pollable, allowance, timeoutMs, idempotency } = job;
     const echo = pollable && spec.format === 'json' && payload.length <= limits.echoBytesMax;
     const record: NewRecord = {
@@ -58,7 +57,7 @@ export class Admission {
       pollable: pollable || undefined,
       echo: echo || undefined,
       webhook: spec.webhook && new URL(spec.webhook.url).origin,
-      watchers: inbox === undefined ? undefined : [inbox],
+      watchers: channel === undefined ? undefined : [channel],
     };
     const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };
     const [outcome, reply] = await this.#writer.add([entry, payload], payload.length);

@@ -35,7 +35,7 @@ for _, id in ipairs(request.collected) do
   if job and isFinal(job) then markCollected(job) end
 end
 
-local rowBytes, summoned, admitted = {}, {}, {}
+local rowBytes, newJobs, admitted = {}, {}, {}
 
 local function admit(entry, payload, order)
   local job, allowance = entry.record, entry.allowance
@@ -76,14 +76,14 @@ local function admit(entry, payload, order)
   saveJob(job)
   admitted[#admitted + 1] = job
   count('accepted', job.target)
-  summoned[job.target] = (summoned[job.target] or 0) + 1
+  newJobs[job.target] = (newJobs[job.target] or 0) + 1
   return { job = job, quota = slot.quota }
 end
 
 local outcomes = {}
 for i, entry in ipairs(request.jobs) do outcomes[i] = admit(entry, argument(i - 1), i) end
 enterLanes(admitted)
-for target, jobs in pairs(summoned) do summonFor(target, jobs) end
+for target, jobs in pairs(newJobs) do wakeWorkerFor(target, jobs) end
 for _, outcome in ipairs(outcomes) do
   local job = outcome.job
   if outcome.replayed then

@@ -1,14 +1,14 @@
 import type { Job } from '../../core/job.ts';
 import type { RedisLink } from '../redis/link.ts';
+import { Script } from '../scripts/script.ts';
 import readSource from './read.lua';
 import { jobOf, type View } from './record.ts';
-import { Script } from '../scripts/script.ts';
 
 interface ReadRequest {
   ids: string[];
   owner?: string;
   /** Hears when an unfinished one ends. */
-  inbox?: string;
+  channel?: string;
   /** The caller is getting the result, so it may go early if memory runs short. */
   collect?: boolean;
 }

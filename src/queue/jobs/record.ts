@@ -66,12 +66,12 @@ export function jobOf({ job, position, estimatedWaitMs, input, output }: View, a
   };
 }
 
-/** What changes when a job ends, which is all that a letter carries. */
-export type Ending = Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'>;
+/** What changes when a job ends, which is all that a message carries. */
+export type JobResult = Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'>;
 
-export type EndingRecord = Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof Ending, 'output'>>;
+export type ResultRecord = Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof JobResult, 'output'>>;
 
-export function endingOf(record: EndingRecord, output: Uint8Array | undefined): Ending {
+export function resultOf(record: ResultRecord, output: Uint8Array | undefined): JobResult {
   const { state, startedAt, finishedAt, report, delivery } = record;
   return {
     state,

@@ -45,17 +45,15 @@ end
 
 for _, target in ipairs(redis.call('SMEMBERS', prefix .. 'targets')) do
   if request.revoke then
-    redis.call('HDEL', standingKey(target), request.revoke)
-    for token, lockKey in pairs(hashOf(turnsKey(target))) do
-      if workerOf(token) == request.revoke and redis.call('GET', lockKey) == token then
-        redis.call('DEL', lockKey)
-      end
+    redis.call('HDEL', availabilityKey(target), request.revoke)
+    for token, lockKey in pairs(hashOf(leasesKey(target))) do
+      if workerOf(token) == request.revoke and holdsLock(lockKey, token) then breakLock(lockKey) end
     end
   end
   reap(target)
   local backlog = backlogOf(target)
   if backlog.ready > 0 then
-    summon(target)
+    wakeWorker(target)
   elseif backlog.queued == 0 and holdersOf(target) == 0 then
     redis.call('SREM', prefix .. 'targets', target)
   end
@@ -63,6 +61,6 @@ end
 
 for _, name in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'owed', '-inf', now - OWED_GRACE_MS, 'LIMIT', 0, DUE_MAX)) do
   redis.call('ZADD', prefix .. 'owed', now, name)
-  append(duties, 'deliveries', name)
+  append(followUps, 'deliveries', name)
 end
 return respond(#due == DUE_MAX)

@@ -1,8 +1,8 @@
 import { messageOf } from '../../core/errors.ts';
 import { limits } from '../../core/limits.ts';
 import type { RedisLink } from '../redis/link.ts';
-import sweepSource from './sweep.lua';
 import { Script } from '../scripts/script.ts';
+import sweepSource from './sweep.lua';
 
 const sweepScript = new Script<{ revoke?: string }, boolean>(sweepSource);
 

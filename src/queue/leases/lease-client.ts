@@ -1,29 +1,29 @@
-import type { Worker } from 'bullmq';
 import type { Target } from '../../core/job.ts';
 import { limits } from '../../core/limits.ts';
 import type { Demand } from '../../core/placement.ts';
-import { manualWorker } from '../redis/bullmq.ts';
+import type { BullWorker } from '../redis/bullmq.ts';
 import type { RedisLink } from '../redis/link.ts';
-import surveySource from './poll-demand.lua';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
-import { Turn } from './lease.ts';
+import { Lease } from './lease.ts';
+import pollSource from './poll-demand.lua';
 
 /** Whether a worker has a target loaded, could load it, or cannot serve it. */
-export type Standing = 'resident' | 'able' | 'unable';
-export type Standings = Partial<Record<Target, Standing>>;
+export type Availability = 'resident' | 'able' | 'unable';
+export type Availabilities = Partial<Record<Target, Availability>>;
 
-const survey = new Script<{ worker: string; presenceMs: number; standings: Standings }, LuaList<Demand>>(
-  surveySource,
-);
+const pollDemand = new Script<
+  { worker: string; presenceMs: number; availabilities: Availabilities },
+  LuaList<Demand>
+>(pollSource);
 
-/** The sweep has long since returned a dead turn's jobs; BullMQ's check only recycles the turn itself. */
+/** The sweep has long since returned a dead lease's jobs; BullMQ's check only recycles the lease itself. */
 const STALL_CHECK_MS = 30_000;
 
 /** Where one worker learns what is waiting, and takes turns. It listens on one connection for all targets. */
-export class TurnDesk {
-  readonly #workers = new Map<Target, Worker>();
-  readonly #turns = new Map<string, Turn>();
-  #turnsTaken = 0;
+export class LeaseClient {
+  readonly #workers = new Map<Target, BullWorker>();
+  readonly #leases = new Map<string, Lease>();
+  #leasesTaken = 0;
 
   /** `onOffer` has no target after a gap in the subscription, when anything may have been missed. */
   constructor(
@@ -44,42 +44,42 @@ export class TurnDesk {
     link.subscribe(link.keys.worker(workerId), {
       onMessage: (message) => {
         const [verb, token = '', id = ''] = message.toString().split(' ');
-        const listener = this.#turns.get(token)?.listener;
+        const listener = this.#leases.get(token)?.listener;
         if (verb === 'drop') listener?.onDrop(id);
         else listener?.onWake();
       },
       onGap: () => {
-        for (const turn of this.#turns.values()) turn.listener?.onWake();
+        for (const lease of this.#leases.values()) lease.listener?.onWake();
       },
     });
   }
 
   /** Call it at least once a tick: a worker that does not is offered nothing. */
-  async survey(standings: Standings): Promise<Demand[]> {
-    const { result } = await this.link.run(survey, {
+  async pollDemand(availabilities: Availabilities): Promise<Demand[]> {
+    const { result } = await this.link.run(pollDemand, {
       worker: this.workerId,
       presenceMs: limits.presenceMs,
-      standings,
+      availabilities,
     });
     return listOf(result);
   }
 
   /** Null if another worker was quicker. */
-  async take(target: Target): Promise<Turn | null> {
-    const token = `${this.workerId}/${++this.#turnsTaken}`;
+  async take(target: Target): Promise<Lease | null> {
+    const token = `${this.workerId}/${++this.#leasesTaken}`;
     const bullJob = await this.link.connection.call(() =>
       this.#worker(target).getNextJob(token, { block: false }),
     );
     if (!bullJob) return null;
-    const turn = new Turn(this.link, target, token, bullJob, () => this.#turns.delete(token));
-    this.#turns.set(token, turn);
-    return turn;
+    const lease = new Lease(this.link, target, token, bullJob, () => this.#leases.delete(token));
+    this.#leases.set(token, lease);
+    return lease;
   }
 
-  #worker(target: Target): Worker {
+  #worker(target: Target): BullWorker {
     let worker = this.#workers.get(target);
     if (!worker) {
-      worker = manualWorker(this.link, target, { stalledInterval: STALL_CHECK_MS });
+      worker = this.link.bull.manualWorker(target, { stalledInterval: STALL_CHECK_MS });
       this.#workers.set(target, worker);
     }
     return worker;

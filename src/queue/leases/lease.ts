@@ -1,13 +1,14 @@
-// One worker's right to drain one target's lanes. The BullMQ job's lock is the lease on every job
-// claimed under it. Once that is in doubt the turn is over, and the sweep hands its jobs back.
-import type { Job as BullJob } from 'bullmq';
+// One worker's right to drain one target's lanes. It is a BullMQ job, whose lock covers every job
+// claimed under it. Once that lock is in doubt the lease is over, and the sweep hands its jobs back.
+
 import type { Job, Report, Target } from '../../core/job.ts';
 import { limits } from '../../core/limits.ts';
-import type { RedisLink } from '../redis/link.ts';
-import exchangeSource from './settle-and-claim.lua';
-import streamSource from './stream.lua';
 import { type JobRecord, jobOf } from '../jobs/record.ts';
+import type { BullJob } from '../redis/bullmq.ts';
+import type { RedisLink } from '../redis/link.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
+import settleSource from './settle-and-claim.lua';
+import streamSource from './stream.lua';
 
 export interface ClaimedJob extends Job {
   payload: Uint8Array;
@@ -15,13 +16,13 @@ export interface ClaimedJob extends Job {
   note?: string;
 }
 
-export type Outcome =
+export type JobOutcome =
   | { id: string; state: 'succeeded' | 'failed'; report: Report; output?: Uint8Array }
   /** Back to the front of its lane, or to start again after `delayMs`. It costs no attempt. */
   | { id: string; state: 'queued'; delayMs?: number; note?: string };
 
-export interface Exchange {
-  outcomes: Outcome[];
+export interface Settlement {
+  outcomes: JobOutcome[];
   /** The time that those outcomes took, for the estimate of waits. */
   busyMs: number;
   /** Rows; the last job claimed may pass it. */
@@ -38,14 +39,14 @@ export interface Claim {
   nextStartMs?: number;
 }
 
-export interface TurnListener {
+export interface LeaseListener {
   onWake(): void;
   /** The job was canceled, expired or abandoned; its outcome would be ignored. */
   onDrop(id: string): void;
   onLost(): void;
 }
 
-interface ExchangeRequest extends Omit<Exchange, 'outcomes'> {
+interface SettleRequest extends Omit<Settlement, 'outcomes'> {
   target: Target;
   token: string;
   lockKey: string;
@@ -54,19 +55,19 @@ interface ExchangeRequest extends Omit<Exchange, 'outcomes'> {
   wantBytes: number;
   outcomes: object[];
 }
-type ExchangeResult =
+type SettleResult =
   | { lost: true }
   | { claimed: LuaList<{ job: JobRecord; payload: number }>; parked: boolean; nextStartMs?: number };
 
-const exchange = new Script<ExchangeRequest, ExchangeResult>(exchangeSource);
+const settleAndClaim = new Script<SettleRequest, SettleResult>(settleSource);
 const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
 
 /** One claim stops once it has this much, so a backlog of large inputs is not all read at once. */
 const CLAIM_BYTES_MAX = 16 * 1024 * 1024;
 const RETRY_MS = 100;
 
-export class Turn {
-  listener: TurnListener | undefined;
+export class Lease {
+  listener: LeaseListener | undefined;
   #joined = false;
   #ended = false;
   readonly #renewal: ReturnType<typeof setInterval>;
@@ -85,8 +86,8 @@ export class Turn {
     return this.#ended;
   }
 
-  /** Settles and claims in one step; one call at a time. Null means that the turn is over. */
-  async exchange(request: Exchange): Promise<Claim | null> {
+  /** Settles and claims in one step; one call at a time. Null means that the lease is over. */
+  async settleAndClaim(request: Settlement): Promise<Claim | null> {
     if (this.#ended) return null;
     const claim = await this.#send(request, false).catch(() => undefined);
     if (claim) return claim;
@@ -97,7 +98,7 @@ export class Turn {
   }
 
   /** Settles the last outcomes, and hands back every job still held. Tries for as long as the lease could last. */
-  async leave(outcomes: Outcome[] = [], busyMs = 0): Promise<void> {
+  async leave(outcomes: JobOutcome[] = [], busyMs = 0): Promise<void> {
     if (!this.#end()) return;
     for (const giveUpAt = Date.now() + limits.leaseMs; Date.now() < giveUpAt; ) {
       try {
@@ -111,16 +112,16 @@ export class Turn {
     }
   }
 
-  /** Passes part of a result to the waiting caller. False if the job is no longer this turn's. */
+  /** Passes part of a result to the waiting caller. False if the job is no longer this lease's. */
   async stream(id: string, chunk: Uint8Array): Promise<boolean> {
     return (await this.link.run(stream, { id, token: this.token }, [chunk])).result;
   }
 
   get lockKey(): string {
-    return `${this.link.keys.bull}:${this.target}:${this.bullJob.id}:lock`;
+    return this.link.bull.lockKey(this.bullJob);
   }
 
-  async #send({ outcomes, busyMs, want, busy }: Exchange, leave: boolean): Promise<Claim | null> {
+  async #send({ outcomes, busyMs, want, busy }: Settlement, leave: boolean): Promise<Claim | null> {
     const blobs: Uint8Array[] = [];
     const encoded = outcomes.map((outcome) => {
       if (outcome.state === 'queued') return outcome;
@@ -141,7 +142,7 @@ export class Turn {
       wantBytes,
       busy,
     };
-    const { result, attached } = await this.link.run(exchange, request, blobs);
+    const { result, attached } = await this.link.run(settleAndClaim, request, blobs);
     if ('lost' in result) return null;
     this.#joined = true;
     const jobs = listOf(result.claimed).map(({ job, payload }) =>

@@ -1,13 +1,13 @@
 -- Records what a worker can serve, and tells it what is waiting.
--- Request: { worker, presenceMs, standings: { target: "resident" | "able" | "unable" } }.
+-- Request: { worker, presenceMs, availabilities: { target: "resident" | "able" | "unable" } }.
 -- Result: the demand on each of those targets that has jobs queued.
 
-local function otherWorkers(target, standing)
-  local key = standingKey(target)
-  if standing == 'unable' then
+local function otherWorkers(target, availability)
+  local key = availabilityKey(target)
+  if availability == 'unable' then
     redis.call('HDEL', key, request.worker)
   else
-    redis.call('HSET', key, request.worker, standing .. ' ' .. (now + request.presenceMs))
+    redis.call('HSET', key, request.worker, availability .. ' ' .. (now + request.presenceMs))
     redis.call('PEXPIRE', key, request.presenceMs)
   end
   local others = { resident = 0, able = 0 }
@@ -24,14 +24,14 @@ end
 
 proceedIfFull()
 local demands = {}
-for target, standing in pairs(request.standings) do
-  local others = otherWorkers(target, standing)
+for target, availability in pairs(request.availabilities) do
+  local others = otherWorkers(target, availability)
   local demand = backlogOf(target)
   if demand.queued > 0 then
     demand.lanes = nil
     demand.target, demand.holders, demand.jobMs = target, holdersOf(target), paceOf(target).jobMs
     demand.residentElsewhere, demand.ableElsewhere = others.resident, others.able
-    demand.offered = demand.ready > 0 and hasOutsiders(target) and ensureTurn(target)
+    demand.offered = demand.ready > 0 and hasOutsiders(target) and ensureLease(target)
     demands[#demands + 1] = demand
   end
 end

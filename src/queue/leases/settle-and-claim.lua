@@ -1,4 +1,4 @@
--- A turn's one round trip: settles finished jobs, then claims more or ends the turn.
+-- A lease's one round trip: settles finished jobs, then claims more or ends the lease.
 -- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, leave? }, then the outputs.
 -- Result: { lost } if the lease is gone, and nothing changed. Otherwise { claimed: [{ job, payload }], parked, nextStartMs? }.
 
@@ -21,7 +21,7 @@ local function settle()
   prefetch(jobKey, ids)
   callOver('SREM', claimedKey(token), ids)
   for _, outcome in ipairs(request.outcomes) do
-    -- A job that was canceled or expired meanwhile is no longer this turn's, so its first end stands.
+    -- A job that was canceled or expired meanwhile is no longer this lease's, so its first end stands.
     local job = loadJob(outcome.id)
     job = job and job.turn == token and job
     local output = outcome.output and argument(outcome.output)
@@ -108,17 +108,17 @@ local function claimFrom(lane)
   return #taken
 end
 
-if redis.call('GET', request.lockKey) ~= token then return respond({ lost = true }) end
+if not holdsLock(request.lockKey, token) then return respond({ lost = true }) end
 -- Also the first write, which lets the script go on in a full Redis.
 redis.call('ZREM', parkedKey(target), token)
 if request.first then
-  redis.call('HSET', turnsKey(target), token, request.lockKey)
+  redis.call('HSET', leasesKey(target), token, request.lockKey)
   redis.call('SADD', prefix .. 'targets', target)
   redis.call('DEL', callingKey(target))
   reap(target)
 end
 settle()
-if request.leave then endTurn(target, token, false) end
+if request.leave then endLease(target, token, false) end
 
 local backlog = backlogOf(target)
 local left = backlog.ready
@@ -134,7 +134,7 @@ if total > 0 then
     end
   end
 end
-if left > 0 then summonFor(target, left) end
+if left > 0 then wakeWorkerFor(target, left) end
 local parked = claimedRows < request.want and (left == 0 or total == 0)
 if parked then
   local idle = not request.busy and #claimed == 0

@@ -1,5 +1,5 @@
 -- Passes a chunk of a running job's result to those waiting for it. Nothing is stored.
--- Request: { id, token }, then the chunk. Result: whether the job is still this turn's.
+-- Request: { id, token }, then the chunk. Result: whether the job is still this lease's.
 
 proceedIfFull()
 local job = loadJob(request.id)

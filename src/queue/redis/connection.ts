@@ -10,7 +10,7 @@ const ARRIVING_BYTES = 16_384;
 /** A large write earns extra time, at a rate that any network in use beats. */
 const BYTES_PER_MS = 10_000;
 
-interface Call {
+interface PendingCommand {
   start(): void;
   fail(error: Error): void;
   started: boolean;
@@ -25,9 +25,9 @@ export function redisUnavailable(why: string): SluiceError {
  * One connection on which every call has a deadline. The deadline counts silence, in timer ticks, so
  * neither a long pipeline nor a stall of our own event loop is mistaken for a dead Redis.
  */
-export class Connection {
+export class RedisConnection {
   readonly client: RedisClient;
-  readonly #calls = new Set<Call>();
+  readonly #calls = new Set<PendingCommand>();
   #watch: ReturnType<typeof setInterval> | undefined;
   #silentMs = 0;
   #bytesRead = 0;
@@ -59,7 +59,7 @@ export class Connection {
           if (this.#calls.delete(call)) this.#silentMs = 0;
           settle(value);
         };
-      const call: Call = {
+      const call: PendingCommand = {
         started: false,
         bytes,
         fail,
@@ -101,7 +101,7 @@ export class Connection {
     }
   }
 
-  #failAll(why: string, affects = (_call: Call) => true): void {
+  #failAll(why: string, affects = (_call: PendingCommand) => true): void {
     for (const call of this.#calls) {
       if (!affects(call)) continue;
       this.#calls.delete(call);

@@ -2,7 +2,7 @@
 // That covers reads too, so nobody is told of a result that a failover could take back.
 import { messageOf } from '../../core/errors.ts';
 import type { RedisAddress, RedisClient } from './client.ts';
-import type { Connection } from './connection.ts';
+import type { RedisConnection } from './connection.ts';
 import { GroupWriter } from './group-writer.ts';
 
 /** Resolves once everything that this connection has written is safe. */
@@ -43,7 +43,11 @@ export class Durability {
   readonly #barriers: GroupWriter<null, null>;
   #isFailing = false;
 
-  constructor(connection: Connection, key: string, level: Exclude<RedisAddress['durability'], 'written'>) {
+  constructor(
+    connection: RedisConnection,
+    key: string,
+    level: Exclude<RedisAddress['durability'], 'written'>,
+  ) {
     const confirm = { fsync, replicated }[level];
     this.#barriers = new GroupWriter(async (waiters) => {
       await connection.call((client) =>
@@ -61,7 +65,7 @@ export class Durability {
     });
   }
 
-  /** Run it inside one `Connection.call`, which fails if the barrier would reach another server than `command` did. */
+  /** Run it inside one `RedisConnection.call`, which fails if the barrier would reach another server than `command` did. */
   async around<T>(command: () => Promise<T>): Promise<T> {
     // Otherwise every job that is refused for want of a replica would be stored, and run.
     if (this.#isFailing) await this.#barrier();

@@ -1,22 +1,22 @@
 import { limits } from '../../core/limits.ts';
 import { redisUnavailable } from './connection.ts';
 
-interface Entry<Item, Outcome> {
+interface Entry<Item, Result> {
   item: Item;
   bytes: number;
-  resolve(outcome: Outcome): void;
+  resolve(outcome: Result): void;
   reject(error: unknown): void;
 }
 
 /** Lets the items that arrive while one write is in flight share the next. There is no timer. */
-export class GroupWriter<Item, Outcome> {
-  #waiting: Entry<Item, Outcome>[] = [];
+export class GroupWriter<Item, Result> {
+  #waiting: Entry<Item, Result>[] = [];
   #waitingBytes = 0;
   #writing = false;
 
-  constructor(readonly write: (items: Item[]) => Promise<Outcome[]>) {}
+  constructor(readonly write: (items: Item[]) => Promise<Result[]>) {}
 
-  add(item: Item, bytes: number): Promise<Outcome> {
+  add(item: Item, bytes: number): Promise<Result> {
     if (this.#waitingBytes > limits.unwrittenBytesMax)
       return Promise.reject(redisUnavailable('it is too far behind'));
     return new Promise((resolve, reject) => {
@@ -44,7 +44,7 @@ export class GroupWriter<Item, Outcome> {
     this.#writing = false;
   }
 
-  #takeGroup(): Entry<Item, Outcome>[] {
+  #takeGroup(): Entry<Item, Result>[] {
     let count = 0;
     let bytes = 0;
     for (const entry of this.#waiting) {

@@ -1,10 +1,9 @@
-/** The keys and channels that TypeScript names. The scripts in lua/ spell the rest, under the same tag. */
+/** The keys and channels that TypeScript names. The Lua scripts spell the rest, under the same tag. */
 export function keysUnder(prefix: string) {
   const base = `{${prefix}}:`;
   return {
     base,
     format: `${base}format`,
-    bull: `${base}bull`,
     owed: `${base}owed`,
     counters: `${base}counters`,
     offers: `${base}offers`,
@@ -13,5 +12,3 @@ export function keysUnder(prefix: string) {
     worker: (workerId: string) => `${base}worker:${workerId}`,
   };
 }
-
-export const WEBHOOK_QUEUE = 'webhooks';

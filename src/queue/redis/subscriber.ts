@@ -1,7 +1,7 @@
 import { limits } from '../../core/limits.ts';
 import type { Log } from '../../core/log.ts';
 import type { RedisAddress } from './client.ts';
-import { Connection } from './connection.ts';
+import { RedisConnection } from './connection.ts';
 
 export interface Subscription {
   onMessage(message: Buffer): void;
@@ -14,13 +14,13 @@ const silent: Log = { debug() {}, info() {}, warn() {}, error() {} };
 
 /** A process's one subscribing connection. */
 export class Subscriber {
-  readonly #connection: Connection;
+  readonly #connection: RedisConnection;
   readonly #subscriptions = new Map<string, Subscription>();
   readonly #active = new Set<string>();
   readonly #heartbeat: ReturnType<typeof setInterval>;
 
   constructor(address: RedisAddress) {
-    this.#connection = new Connection(address, silent);
+    this.#connection = new RedisConnection(address, silent);
     const { client } = this.#connection;
     client.on('messageBuffer', (channel: Buffer, message: Buffer) => {
       this.#subscriptions.get(channel.toString())?.onMessage(message);

@@ -1,5 +1,5 @@
 -- Marks a job whose reply is about to reach its caller in parts, so that it is never sent again.
--- Request: { id, token, keepDeadline }. Result: whether the job is still this turn's.
+-- Request: { id, token, keepDeadline }. Result: whether the job is still this lease's.
 
 proceedIfFull()
 local job = currentJob(request.id)

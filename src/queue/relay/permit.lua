@@ -1,10 +1,10 @@
--- Grants permits to a turn's calls, in order, for as long as every limit has room.
+-- Grants permits to a lease's calls, in order, for as long as every limit has room.
 -- Request: { target, token, lockKey, limits, concurrency?, validMs, calls: [{ id, cost, repeatable }] }.
--- Result: { permits, waitMs }. `permits` answers the first calls, with false for one that is no longer this turn's.
+-- Result: { permits, waitMs }. `permits` answers the first calls, with false for one that is no longer this lease's.
 -- `waitMs` is how long the next call would have to wait.
 
 local target, token, limits = request.target, request.token, request.limits
--- A turn asks several times within this, so one that has not is frozen or gone.
+-- A lease asks several times within this, so one that has not is frozen or gone.
 local LINE_PATIENCE_MS = 1000
 -- For a wait that ends with a wake-up, not at a known time.
 local UNTIL_WOKEN_MS = 250
@@ -20,7 +20,7 @@ local function placeInLine()
   for _, waiter in ipairs(upstream.line) do
     if waiter.token == token then
       line[#line + 1], place = { token = token, askedAt = now }, #line + 1
-    elseif now - waiter.askedAt < LINE_PATIENCE_MS and redis.call('HEXISTS', turnsKey(target), waiter.token) == 1 then
+    elseif now - waiter.askedAt < LINE_PATIENCE_MS and redis.call('HEXISTS', leasesKey(target), waiter.token) == 1 then
       line[#line + 1] = waiter
     end
   end
@@ -81,9 +81,9 @@ local function grant(job, call)
   return { at = now, epoch = upstream.epoch, spent = spent }
 end
 
--- Turns are served in the order that they asked, so neither a distant worker nor a costly call is starved.
+-- Leases are served in the order that they asked, so neither a distant worker nor a costly call is starved.
 local place = placeInLine()
-local leased = redis.call('GET', request.lockKey) == token
+local leased = holdsLock(request.lockKey, token)
 local permits, waitMs, granted = {}, 0, false
 pruneFlights()
 for _, call in ipairs(request.calls) do

@@ -1,7 +1,7 @@
 // The right to send one call to an upstream, taken from all its limits in one step.
 import type { UpstreamEntry } from '../../core/catalogue.ts';
 import { type Target, upstreamTarget } from '../../core/job.ts';
-import type { Quota } from '../../core/relay/hints.ts';
+import type { UpstreamQuota } from '../../core/relay/hints.ts';
 import {
   type Cost,
   type Limit,
@@ -10,15 +10,15 @@ import {
   type UpstreamUse,
 } from '../../core/relay/pacing.ts';
 import type { Sign } from '../../core/relay/retry.ts';
+import type { Lease } from '../leases/lease.ts';
 import type { RedisLink } from '../redis/link.ts';
+import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import beginStreamSource from './begin-stream.lua';
 import meters from './meters.lua';
 import permitSource from './permit.lua';
 import reportSource from './report.lua';
 import upstream from './upstream.lua';
 import useSource from './use.lua';
-import { type LuaList, listOf, Script } from '../scripts/script.ts';
-import type { Turn } from '../leases/lease.ts';
 
 export interface Permit {
   /** On Redis's clock. */
@@ -35,7 +35,7 @@ export interface Applicant {
 }
 
 export interface Grants {
-  /** For the first applicants, in order. False for a job that is no longer this turn's. */
+  /** For the first applicants, in order. False for a job that is no longer this lease's. */
   permits: (Permit | false)[];
   /** Before the next call could go. A wake-up may cut it short. */
   waitMs: number;
@@ -49,7 +49,7 @@ export interface PermitReport {
   used: Cost;
   sign?: Sign;
   pauseMs?: number;
-  quotas: Quota[];
+  quotas: UpstreamQuota[];
 }
 
 interface Holder {
@@ -71,21 +71,21 @@ const use = new Script<{ upstreams: { target: Target; limits: Limit[] }[] }, Lua
   withPacing(useSource),
 );
 
-/** One turn's way to its upstream's limits. */
+/** One lease's way to its upstream's limits. */
 export class Permits {
   readonly #holder: Holder;
 
   constructor(
-    readonly turn: Turn,
+    readonly lease: Lease,
     limits: PacedLimit[],
     readonly concurrency: number | undefined,
   ) {
-    this.#holder = { target: turn.target, token: turn.token, limits };
+    this.#holder = { target: lease.target, token: lease.token, limits };
   }
 
-  /** A permit holds for `validMs` from this call. A turn that is kept waiting must ask again every so often. */
+  /** A permit holds for `validMs` from this call. A lease that is kept waiting must ask again every so often. */
   async take(calls: Applicant[], validMs: number): Promise<Grants> {
-    const { link, lockKey } = this.turn;
+    const { link, lockKey } = this.lease;
     const { result } = await link.run(permit, {
       ...this.#holder,
       lockKey,
@@ -98,12 +98,12 @@ export class Permits {
 
   /** `lastReply` stays with the job as its output, unless a later send gives another. */
   async close(closing: PermitReport, lastReply?: Uint8Array): Promise<void> {
-    await this.turn.link.run(report, { ...this.#holder, ...closing }, lastReply && [lastReply]);
+    await this.lease.link.run(report, { ...this.#holder, ...closing }, lastReply && [lastReply]);
   }
 
-  /** Call it before a job's first chunk. False if the job is no longer this turn's. */
+  /** Call it before a job's first chunk. False if the job is no longer this lease's. */
   async beginStream(id: string, keepDeadline: boolean): Promise<boolean> {
-    const { link, token } = this.turn;
+    const { link, token } = this.lease;
     return (await link.run(beginStream, { id, token, keepDeadline })).result;
   }
 }

@@ -10,11 +10,11 @@ local PLATEAU_S = 10
 local FAILURES_WHEN_DOWN = 5
 
 local function upstreamKey(target) return prefix .. 'upstream:' .. target end
--- The calls in flight: job id to turn.
+-- The calls in flight: job id to lease.
 local function flightsKey(target) return prefix .. 'flights:' .. target end
 
 -- `epoch` counts slow-downs, so that calls refused together cause only one.
--- `spent` is a running total for each unit, and `line` is the turns that wait for a permit.
+-- `spent` is a running total for each unit, and `line` is the leases that wait for a permit.
 local function loadUpstream(target)
   local packed = redis.call('GET', upstreamKey(target))
   return packed and cmsgpack.unpack(packed) or {

@@ -1,17 +1,17 @@
-// How a gateway hears that a job has ended. lua/lib/finish.lua writes the letters.
+// How a gateway hears that a job has ended. scripts/finish.lua writes the messages.
 import { newJobId } from '../../core/job.ts';
+import type { ResultRecord } from '../jobs/record.ts';
 import type { RedisLink } from '../redis/link.ts';
-import type { EndingRecord } from '../jobs/record.ts';
 
-export type Letter = { header: EndingRecord | { id: string; chunk: true }; bytes: Buffer };
+export type ResultMessage = { header: ResultRecord | { id: string; chunk: true }; bytes: Buffer };
 
 export interface Reader {
-  onLetter(letter: Letter): void;
+  onResult(message: ResultMessage): void;
   /** Letters may have been missed: any, or only that of job `id`. Resolves once that is made up for. */
   onGap(id?: string): Promise<void>;
 }
 
-export interface Inbox {
+export interface ResultChannel {
   readonly address: string;
   open(reader: Reader): void;
   /** Called once a job is being waited for. `msLeft` is 0 when that wait is over. */
@@ -24,17 +24,17 @@ function deliver({ address }: RedisLink, message: Buffer, reader: Reader): Promi
   for (let at = 0; at < message.length; ) {
     const bytesAt = at + 8 + message.readUInt32LE(at);
     const end = bytesAt + message.readUInt32LE(at + 4);
-    const header: Letter['header'] = JSON.parse(message.toString('utf8', at + 8, bytesAt));
-    // A letter is sent before its result is synced or replicated. Reading the job waits for that.
+    const header: ResultMessage['header'] = JSON.parse(message.toString('utf8', at + 8, bytesAt));
+    // A message is sent before its result is synced or replicated. Reading the job waits for that.
     if (address.durability !== 'written' && !('chunk' in header)) reading = reader.onGap(header.id);
-    else reader.onLetter({ header, bytes: message.subarray(bytesAt, end) });
+    else reader.onResult({ header, bytes: message.subarray(bytesAt, end) });
     at = end;
   }
   return reading;
 }
 
 /** For a long-lived gateway: one subscription serves every caller. */
-export function subscribedInbox(link: RedisLink): Inbox {
+export function subscribedChannel(link: RedisLink): ResultChannel {
   const address = `gateway:${newJobId()}`;
   return {
     address,
@@ -51,7 +51,7 @@ export function subscribedInbox(link: RedisLink): Inbox {
 const BLOCK_MS = 500;
 
 /** For a gateway whose connection ends with its request: a blocking read of a reply key. */
-export function blockingInbox(link: RedisLink): Inbox {
+export function blockingChannel(link: RedisLink): ResultChannel {
   const address = `reply:${newJobId()}`;
   let reader: Reader;
   return {
@@ -60,8 +60,8 @@ export function blockingInbox(link: RedisLink): Inbox {
       reader = opened;
     },
     async expect(msLeft) {
-      // The turn that calls a worker to this job must not queue behind the wait for its result.
-      await link.dutiesDone();
+      // The lease that calls a worker to this job must not queue behind the wait for its result.
+      await link.followUpsDone();
       while (msLeft() > 0) {
         const seconds = Math.max(1, Math.min(msLeft(), BLOCK_MS)) / 1000;
         try {

@@ -1,29 +1,29 @@
-// The callers that one gateway is holding. A letter is the quick way to learn of an end; because
-// letters can be lost, the room also reads its jobs again after any gap, and now and then regardless.
+// The callers that one gateway is holding. A message is the quick way to learn of an end; because
+// messages can be lost, their jobs are also read again after any gap, and now and then regardless.
 import { isFinal, type Job } from '../../core/job.ts';
 import type { Wait } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
-import type { Inbox, Letter } from './result-channel.ts';
-import { type Ending, endingOf } from '../jobs/record.ts';
+import { type JobResult, resultOf } from '../jobs/record.ts';
+import type { ResultChannel, ResultMessage } from './result-channel.ts';
 
 const REREAD_MS = 5000;
 const RETRY_MS = 250;
 
-/** One caller's place. Take it before the job is written, so that no letter can come first. */
-export class Seat {
+/** One caller's wait. Make it before the job is written, so that no message can come first. */
+export class Waiter {
   /** How the job ended; null if Redis no longer has it; undefined if the wait ended first. */
-  readonly outcome: Promise<Ending | null | undefined>;
+  readonly outcome: Promise<JobResult | null | undefined>;
   /** Until the job is known to be stored, its absence means nothing. */
   stored = false;
   readAt = Date.now();
-  #resolve: ((job: Ending | null | undefined) => void) | undefined;
+  #resolve: ((job: JobResult | null | undefined) => void) | undefined;
   #endsAt: number;
   #timer: ReturnType<typeof setTimeout>;
 
   constructor(
     readonly id: string,
     readonly wait: Wait,
-    readonly onLeave: (seat: Seat) => void,
+    readonly onLeave: (waiter: Waiter) => void,
   ) {
     this.outcome = new Promise((resolve) => {
       this.#resolve = resolve;
@@ -45,7 +45,7 @@ export class Seat {
     this.wait.onChunk(chunk);
   }
 
-  leave(job?: Ending | null): void {
+  leave(job?: JobResult | null): void {
     clearTimeout(this.#timer);
     this.#resolve?.(job);
     this.#resolve = undefined;
@@ -53,74 +53,74 @@ export class Seat {
   }
 }
 
-export class WaitingRoom {
-  readonly #seats = new Map<string, Set<Seat>>();
+export class ResultWaiters {
+  readonly #waiters = new Map<string, Set<Waiter>>();
   readonly #unread = new Set<string>();
   #rereading = false;
   #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(
-    readonly inbox: Inbox,
+    readonly channel: ResultChannel,
     readonly readJobs: (ids: string[]) => Promise<(Job | null)[]>,
   ) {
-    inbox.open({
-      onLetter: (letter) => this.#receive(letter),
-      onGap: (id) => this.#reread(id === undefined ? this.#seats.keys() : [id]),
+    channel.open({
+      onResult: (message) => this.#receive(message),
+      onGap: (id) => this.#reread(id === undefined ? this.#waiters.keys() : [id]),
     });
   }
 
-  seat(id: string, wait: Wait): Seat {
-    const seat = new Seat(id, wait, this.#remove);
-    this.#seats.set(id, (this.#seats.get(id) ?? new Set()).add(seat));
+  add(id: string, wait: Wait): Waiter {
+    const waiter = new Waiter(id, wait, this.#remove);
+    this.#waiters.set(id, (this.#waiters.get(id) ?? new Set()).add(waiter));
     this.#timer ??= setInterval(() => this.#tick(), RETRY_MS);
-    wait.onHangUp(() => seat.leave());
-    return seat;
+    wait.onHangUp(() => waiter.leave());
+    return waiter;
   }
 
-  /** Waits in the seat for a job that is now stored. */
-  async attend(seat: Seat, job: Job): Promise<Ending | null | undefined> {
-    seat.stored = true;
-    this.inbox.expect?.(() => seat.msLeft);
+  /** Waits for a job that is now stored. */
+  async waitFor(waiter: Waiter, job: Job): Promise<JobResult | null | undefined> {
+    waiter.stored = true;
+    this.channel.expect?.(() => waiter.msLeft);
     // A reading applies the deadline, so the caller hears on time with no worker and no sweep.
     const dueInMs = job.deadline === undefined ? Number.POSITIVE_INFINITY : job.deadline - job.createdAt;
-    const due = dueInMs < seat.msLeft ? setTimeout(() => this.#reread([job.id]), dueInMs + 5) : undefined;
-    const outcome = await seat.outcome;
+    const due = dueInMs < waiter.msLeft ? setTimeout(() => this.#reread([job.id]), dueInMs + 5) : undefined;
+    const outcome = await waiter.outcome;
     clearTimeout(due);
     return outcome;
   }
 
   /** Ends every wait now. */
-  dismiss(): void {
-    for (const seats of this.#seats.values()) for (const seat of seats) seat.leave();
+  endAll(): void {
+    for (const waiters of this.#waiters.values()) for (const waiter of waiters) waiter.leave();
     clearInterval(this.#timer);
     this.#timer = undefined;
   }
 
-  readonly #remove = (seat: Seat): void => {
-    const seats = this.#seats.get(seat.id);
-    if (seats?.delete(seat) && seats.size === 0) this.#seats.delete(seat.id);
+  readonly #remove = (waiter: Waiter): void => {
+    const waiters = this.#waiters.get(waiter.id);
+    if (waiters?.delete(waiter) && waiters.size === 0) this.#waiters.delete(waiter.id);
   };
 
-  #receive({ header, bytes }: Letter): void {
-    const seats = this.#seats.get(header.id) ?? [];
+  #receive({ header, bytes }: ResultMessage): void {
+    const waiters = this.#waiters.get(header.id) ?? [];
     if ('chunk' in header) {
-      for (const seat of seats) seat.pass(bytes);
+      for (const waiter of waiters) waiter.pass(bytes);
     } else if (bytes.length < (header.outputBytes ?? 0)) {
       this.#reread([header.id]);
     } else {
-      const ending = endingOf(header, header.outputBytes === undefined ? undefined : bytes);
-      for (const seat of seats) seat.leave(ending);
+      const result = resultOf(header, header.outputBytes === undefined ? undefined : bytes);
+      for (const waiter of waiters) waiter.leave(result);
     }
   }
 
   #tick(): void {
-    if (this.#seats.size === 0) {
-      this.dismiss();
+    if (this.#waiters.size === 0) {
+      this.endAll();
       return;
     }
     const staleBefore = Date.now() - REREAD_MS;
-    const stale = [...this.#seats].filter(([, seats]) =>
-      [...seats].some(({ readAt }) => readAt < staleBefore),
+    const stale = [...this.#waiters].filter(([, waiters]) =>
+      [...waiters].some(({ readAt }) => readAt < staleBefore),
     );
     this.#reread(stale.map(([id]) => id));
   }
@@ -132,7 +132,7 @@ export class WaitingRoom {
     while (this.#unread.size > 0) {
       const group = [...this.#unread].slice(0, limits.jobsPerWriteMax);
       for (const id of group) this.#unread.delete(id);
-      if (await this.#readGroup(group.filter((id) => this.#seats.has(id)))) continue;
+      if (await this.#readGroup(group.filter((id) => this.#waiters.has(id)))) continue;
       // The next tick tries again.
       for (const id of group) this.#unread.add(id);
       break;
@@ -142,15 +142,15 @@ export class WaitingRoom {
 
   async #readGroup(ids: string[]): Promise<boolean> {
     const stored = new Set(
-      ids.flatMap((id) => [...(this.#seats.get(id) ?? [])].filter((seat) => seat.stored)),
+      ids.flatMap((id) => [...(this.#waiters.get(id) ?? [])].filter((waiter) => waiter.stored)),
     );
     const jobs = ids.length === 0 ? [] : await this.readJobs(ids).catch(() => null);
     if (!jobs) return false;
     for (const [index, id] of ids.entries()) {
       const job = jobs[index] ?? null;
-      for (const seat of this.#seats.get(id) ?? []) {
-        seat.readAt = Date.now();
-        if (job ? isFinal(job) : stored.has(seat)) seat.leave(job);
+      for (const waiter of this.#waiters.get(id) ?? []) {
+        waiter.readAt = Date.now();
+        if (job ? isFinal(job) : stored.has(waiter)) waiter.leave(job);
       }
     }
     return true;

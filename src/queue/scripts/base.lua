@@ -18,7 +18,7 @@ local now = math.floor(nowUs / 1000)
 
 local reply = { '' }
 -- What the caller must add to BullMQ once the script has run.
-local duties = {}
+local followUps = {}
 -- Work that is cheaper done once for the whole script.
 local atEnd = {}
 
@@ -50,6 +50,6 @@ end
 
 local function respond(result)
   for _, flush in ipairs(atEnd) do flush() end
-  reply[1] = cjson.encode({ result = result, turns = duties.turns, deliveries = duties.deliveries })
+  reply[1] = cjson.encode({ result = result, leases = followUps.leases, deliveries = followUps.deliveries })
   return reply
 end

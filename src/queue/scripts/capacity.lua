@@ -27,7 +27,7 @@ local function memoryCeiling()
 end
 
 -- Forgets results that their callers already have, oldest first, until `bytes` more fit under `bound`.
-local function makeRoom(field, bytes, bound)
+local function makeSpace(field, bytes, bound)
   if bytesOf(field) + bytes <= bound then return true end
   if bytes > bound then return false end
   -- Every record frees at least its overhead, so the work is in proportion to the job.
@@ -50,7 +50,7 @@ end
 
 -- Makes room for `bytes` more of an owner's. If it cannot, gives the name and size of the bound in the way.
 local function boundPassed(owner, bytes, ownerMax, queueMax)
-  if ownerMax and not makeRoom(owner, bytes, ownerMax) then return 'key', ownerMax end
+  if ownerMax and not makeSpace(owner, bytes, ownerMax) then return 'key', ownerMax end
   local limit = queueLimit(queueMax)
-  if not makeRoom('*', bytes, limit) then return limit == ceiling and 'maxmemory' or 'queue', limit end
+  if not makeSpace('*', bytes, limit) then return limit == ceiling and 'maxmemory' or 'queue', limit end
 end

@@ -5,33 +5,33 @@ local INLINE_BYTES = 256 * 1024
 local INLINE_BYTES_EACH_SCRIPT = 4 * 1024 * 1024
 local WATCHERS_MAX = 64
 
-local letters, inlined = {}, 0
+local messages, inlined = {}, 0
 
--- A letter is two little-endian u32 lengths, a JSON header and raw bytes.
+-- A message is two little-endian u32 lengths, a JSON header and raw bytes.
 local function notify(job, header, bytes)
-  local letter = struct.pack('<I4I4', #header, #bytes) .. header .. bytes
-  for _, inbox in ipairs(job.watchers or {}) do append(letters, inbox, letter) end
+  local message = struct.pack('<I4I4', #header, #bytes) .. header .. bytes
+  for _, channel in ipairs(job.watchers or {}) do append(messages, channel, message) end
 end
 
 atEnd[#atEnd + 1] = function()
-  for inbox, list in pairs(letters) do
-    if string.sub(inbox, 1, 6) == 'reply:' then
-      redis.call('RPUSH', prefix .. inbox, table.concat(list))
-      redis.call('PEXPIRE', prefix .. inbox, 60000)
+  for channel, list in pairs(messages) do
+    if string.sub(channel, 1, 6) == 'reply:' then
+      redis.call('RPUSH', prefix .. channel, table.concat(list))
+      redis.call('PEXPIRE', prefix .. channel, 60000)
     else
-      redis.call('PUBLISH', prefix .. inbox, table.concat(list))
+      redis.call('PUBLISH', prefix .. channel, table.concat(list))
     end
   end
 end
 
 -- A watcher pushed out by newer ones still learns of the end, from its own periodic reading.
-local function watch(job, inbox)
+local function watch(job, channel)
   job.watchers = job.watchers or {}
   for _, known in ipairs(job.watchers) do
-    if known == inbox then return end
+    if known == channel then return end
   end
   if #job.watchers == WATCHERS_MAX then table.remove(job.watchers, 1) end
-  table.insert(job.watchers, inbox)
+  table.insert(job.watchers, channel)
   saveJob(job)
 end
 
@@ -39,10 +39,10 @@ local function oweDelivery(job)
   job.delivery = { state = 'pending', round = job.delivery and job.delivery.round + 1 or 0, attempts = 0 }
   local name = job.id .. '-' .. job.delivery.round
   redis.call('ZADD', prefix .. 'owed', now, name)
-  append(duties, 'deliveries', name)
+  append(followUps, 'deliveries', name)
 end
 
--- Takes an unfinished job out of its lane or its turn.
+-- Takes an unfinished job out of its lane or its lease.
 local function detach(job)
   if job.turn then
     redis.call('SREM', claimedKey(job.turn), job.id)
@@ -52,7 +52,7 @@ local function detach(job)
   end
 end
 
--- Ends a detached job. The result and the duty to deliver it become durable together.
+-- Ends a detached job. The result and the need to deliver it become durable together.
 local function finish(job, state, report, output)
   job.state, job.report, job.finishedAt, job.turn = state, report, now, nil
   if output then
@@ -68,11 +68,11 @@ local function finish(job, state, report, output)
   if job.watchers then
     local fits = output and #output <= INLINE_BYTES and inlined < INLINE_BYTES_EACH_SCRIPT
     if fits then inlined = inlined + #output end
-    local ending = {
+    local result = {
       id = job.id, state = state, report = report, startedAt = job.startedAt, finishedAt = now,
       outputBytes = job.outputBytes, delivery = job.delivery,
     }
-    notify(job, cjson.encode(ending), fits and output or '')
+    notify(job, cjson.encode(result), fits and output or '')
     job.watchers = nil
   end
   saveJob(job)

@@ -1,4 +1,5 @@
--- A job's record, and the totals that follow it. docs/architecture.md lists every key.
+-- A job's record, and the totals that follow it. docs/internals/architecture.md lists every key.
+-- The stored field `turn` is the token of the lease that holds the job.
 
 local OVERHEAD_BYTES = 1024
 local bytesKey = prefix .. 'bytes'
@@ -76,7 +77,7 @@ local function setCollected(id, owner, isCollected)
   end
 end
 
--- Removes every trace of a job that is in no lane and no turn.
+-- Removes every trace of a job that is in no lane and no lease.
 local function forget(job)
   put(jobKey(job.id), false)
   if job.echo or not isFinal(job) then put(inputKey(job.id), false) end

@@ -19,19 +19,19 @@ local function recover(job, lost)
   end
 end
 
-local function endTurn(target, token, lost)
+local function endLease(target, token, lost)
   for _, id in ipairs(redis.call('SMEMBERS', claimedKey(token))) do
     local job = loadJob(id)
     if job then recover(job, lost) end
   end
   redis.call('DEL', claimedKey(token), callingKey(target))
-  redis.call('HDEL', turnsKey(target), token)
+  redis.call('HDEL', leasesKey(target), token)
   redis.call('ZREM', parkedKey(target), token)
 end
 
--- Ends the turns whose lock is gone.
+-- Ends the leases whose lock is gone.
 local function reap(target)
-  for token, lockKey in pairs(hashOf(turnsKey(target))) do
-    if redis.call('GET', lockKey) ~= token then endTurn(target, token, true) end
+  for token, lockKey in pairs(hashOf(leasesKey(target))) do
+    if not holdsLock(lockKey, token) then endLease(target, token, true) end
   end
 end

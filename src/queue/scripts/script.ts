@@ -1,16 +1,17 @@
 import { createHash } from 'node:crypto';
 import base from './base.lua';
+import bullmq from './bullmq.lua';
+import capacity from './capacity.lua';
 import finish from './finish.lua';
 import lanes from './lanes.lua';
+import leases from './leases.lua';
 import records from './records.lua';
 import recover from './recover.lua';
-import room from './capacity.lua';
 import strings from './strings.lua';
-import turns from './leases.lua';
 import view from './view.lua';
 
 /** In order: each part may use those before it. */
-const library = [base, strings, records, lanes, turns, finish, recover, room, view].join('\n');
+const library = [base, bullmq, strings, records, lanes, leases, finish, recover, capacity, view].join('\n');
 
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */

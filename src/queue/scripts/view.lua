@@ -12,7 +12,7 @@ local function outlookOf(target)
   return outlooks[target]
 end
 
--- Lanes of one priority take turns, and the two priorities share as `allot` in exchange.lua has them do.
+-- Lanes of one priority take turns, and the two priorities share as `allot` in settle-and-claim.lua has them do.
 local function positionOf(job)
   local own = laneOf(job)
   local rank = redis.call('ZRANK', laneKey(job.target, own), job.id) or 0

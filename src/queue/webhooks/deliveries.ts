@@ -1,16 +1,14 @@
 // A webhook sender's side of Redis. The job's record says what is owed; BullMQ says who acts, and when.
-import type { Job as BullJob, Worker } from 'bullmq';
 import type { Job } from '../../core/job.ts';
 import { limits } from '../../core/limits.ts';
 import type { AttemptResult, History, NextStep } from '../../core/webhook-retry.ts';
-import { manualWorker } from '../redis/bullmq.ts';
-import { WEBHOOK_QUEUE } from '../redis/keys.ts';
+import { jobOf, type View } from '../jobs/record.ts';
+import { type BullJob, type BullWorker, WEBHOOK_QUEUE } from '../redis/bullmq.ts';
 import type { RedisLink } from '../redis/link.ts';
+import { Script } from '../scripts/script.ts';
 import beginSource from './begin-attempt.lua';
 import endSource from './end-attempt.lua';
 import slotsSource from './slots.lua';
-import { jobOf, type View } from '../jobs/record.ts';
-import { Script } from '../scripts/script.ts';
 
 interface TicketRequest {
   ticket: string;
@@ -39,9 +37,9 @@ export interface Attempt {
   history: History;
 }
 
-export class DeliveryDesk {
+export class DeliveryQueue {
   readonly #held = new Set<Ticket>();
-  #bullWorker: Worker | undefined;
+  #bullWorker: BullWorker | undefined;
   #ticketsTaken = 0;
 
   /** `slots` is the most attempts that one destination may have in flight, among all senders. */
@@ -108,8 +106,8 @@ export class DeliveryDesk {
     if (delayMs !== undefined && delayMs < limits.tickMs) setTimeout(this.onOffer, delayMs + 1);
   }
 
-  get #worker(): Worker {
-    this.#bullWorker ??= manualWorker(this.link, WEBHOOK_QUEUE, {
+  get #worker(): BullWorker {
+    this.#bullWorker ??= this.link.bull.manualWorker(WEBHOOK_QUEUE, {
       stalledInterval: limits.tickMs / 2,
       maxStalledCount: Number.MAX_SAFE_INTEGER,
     });

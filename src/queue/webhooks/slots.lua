@@ -38,7 +38,7 @@ local function freeSlot(job, ticket)
       local issued = ticketOf(heir)
       redis.call('HSET', key, id, issued)
       redis.call('ZADD', prefix .. 'owed', now, issued)
-      append(duties, 'deliveries', issued)
+      append(followUps, 'deliveries', issued)
     end
   end
 end

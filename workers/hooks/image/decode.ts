@@ -1,4 +1,4 @@
-// From the bytes of an image file to upright 8-bit RGB, by the rules of docs/images.md.
+// From the bytes of an image file to upright 8-bit RGB, by the rules of docs/models.md.
 import { availableParallelism } from 'node:os';
 import { messageOf } from '../../../src/core/errors.ts';
 import { clip } from '../../../src/core/text.ts';

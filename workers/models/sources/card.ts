@@ -1,5 +1,7 @@
 // The few facts we need from the YAML at the top of a model's README.
 import { readFile } from 'node:fs/promises';
+import { load } from 'js-yaml';
+import { z } from 'zod';
 import { findModelFile } from '../model-files.ts';
 import { MODEL_CARD } from './layout.ts';
 
@@ -9,20 +11,25 @@ export interface Card {
   convertedFrom: string | undefined;
 }
 
-/** A top-level key's scalar, or the items of its list in either style. */
-function valuesAt(yaml: string, key: string): string[] {
-  const [, text = ''] = new RegExp(`^${key}:(.*(?:\\n[ \\t]*- .*)*)`, 'm').exec(yaml) ?? [];
-  return text.replace(/#.*/g, '').match(/\w[\w./-]*/g) ?? [];
+/** A scalar or a list of them; anything else says nothing that we can use. */
+const values = z.union([z.string().transform((value) => [value]), z.array(z.string())]).catch([]);
+const cardSchema = z.object({ pipeline_tag: values, base_model: values, base_model_relation: values });
+
+function frontMatterOf(readme: string): unknown {
+  const [, yaml = ''] = /^\s*---\r?\n(.*?)\n---/s.exec(readme) ?? [];
+  try {
+    return load(yaml, { json: true });
+  } catch {
+    // A card is only a hint: the hub itself serves a model whose card it cannot read.
+    return undefined;
+  }
 }
 
 export function parseCard(readme: string): Card {
-  const [, yaml = ''] = /^\s*---\n(.*?)\n---/s.exec(readme.replaceAll('\r', '')) ?? [];
-  const bases = valuesAt(yaml, 'base_model');
-  const [relation = 'quantized'] = valuesAt(yaml, 'base_model_relation');
-  return {
-    pipelineTag: valuesAt(yaml, 'pipeline_tag')[0],
-    convertedFrom: bases.length === 1 && relation === 'quantized' ? bases[0] : undefined,
-  };
+  const card = cardSchema.parse(Object(frontMatterOf(readme)));
+  const [relation = 'quantized'] = card.base_model_relation;
+  const isConversion = card.base_model.length === 1 && relation === 'quantized';
+  return { pipelineTag: card.pipeline_tag[0], convertedFrom: isConversion ? card.base_model[0] : undefined };
 }
 
 export async function readCard(folder: string): Promise<Card> {

@@ -1,7 +1,7 @@
 // The three things we ask a model hub: which commit, which files, and a file's bytes.
 import { EnvHttpProxyAgent, fetch, type Response } from 'undici';
 import { z } from 'zod';
-import { messageOf, SetupError } from '../../../src/core/errors.ts';
+import { SetupError } from '../../../src/core/errors.ts';
 import { type HubSettings, isSafePath, type Repository } from './hub-settings.ts';
 
 export const commitPattern = /^[0-9a-f]{40}$/;
@@ -24,12 +24,6 @@ const PAGES_MAX = 50;
 export class HubRefusal extends SetupError {}
 
 const encodePath = (path: string) => path.split('/').map(encodeURIComponent).join('/');
-
-/** `fetch` hides what happened behind "fetch failed". */
-export function causeOf(error: unknown): string {
-  const inner = error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause;
-  return inner ? causeOf(inner) : messageOf(error).replace(/\.$/, '');
-}
 
 export class HubClient {
   private readonly dispatcher: EnvHttpProxyAgent;

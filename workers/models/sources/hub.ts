@@ -19,7 +19,7 @@ interface Shelf {
 }
 
 /** The repository that an embedding model was converted from, which may alone say how to pool. */
-async function originOf(own: Snapshot, folders: string[], { task }: ModelSettings) {
+async function fetchOrigin(own: Snapshot, folders: string[], { task }: ModelSettings) {
   if (!mayBeConversion(own.paths)) return undefined;
   const mayEmbed = task ? task === 'embedding' : ['embedding', 'tensor'].includes(await inferTask(folders));
   return mayEmbed ? parseRepository((await readCard(own.folder)).convertedFrom ?? '') : undefined;
@@ -33,7 +33,7 @@ async function gather(repository: Repository, settings: ModelSettings, shelf: Sh
   const sideFiles = own.paths.filter((path) => within.some((at) => isSideFile(posix.relative(at, path))));
   await own.fetch([MODEL_CARD, ...sideFiles]);
 
-  const converted = await originOf(own, folders, settings);
+  const converted = await fetchOrigin(own, folders, settings);
   const origin = converted && (await shelf.openOrigin(converted));
   if (origin?.paths.includes('modules.json')) {
     await origin.fetch(origin.paths.filter((path) => isSideFile(path) && !sideFiles.includes(path)));

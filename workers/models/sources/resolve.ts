@@ -13,7 +13,7 @@ import { versionOf } from './version.ts';
 
 type Unversioned = Omit<ResolvedModel, 'version' | 'fileBytes'>;
 
-async function taskOf({ task, handler }: ModelSettings, located: Located, isPython: boolean) {
+async function chooseTask({ task, handler }: ModelSettings, located: Located, isPython: boolean) {
   if (handler === undefined) {
     return task ?? (isPython ? 'custom' : located.bare ? 'tensor' : await inferTask(located.folders));
   }
@@ -60,7 +60,7 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const { path, folders } = located;
   const settings = located.handler ? { ...given, handler: given.handler ?? located.handler } : given;
   const isPython = /\.py$/i.test(path);
-  const task = await taskOf(settings, located, isPython);
+  const task = await chooseTask(settings, located, isPython);
   const model: Unversioned = { name, settings, runtime: isPython ? 'python' : 'onnx', path, folders, task };
 
   const weights = weightsOf(model);

@@ -1,11 +1,12 @@
 // One commit of one repository, whose files are fetched when they are asked for.
+
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { SetupError } from '../../../src/core/errors.ts';
+import { causeOf, SetupError } from '../../../src/core/errors.ts';
 import { download, partialOf } from './download.ts';
 import { isFileError, listFiles, sizeOf } from './files.ts';
 import { RepositoryCache } from './hub-cache.ts';
-import { causeOf, commitPattern, type HubClient, type HubFile, HubRefusal } from './hub-client.ts';
+import { commitPattern, type HubClient, type HubFile, HubRefusal } from './hub-client.ts';
 import type { HubSettings, Repository } from './hub-settings.ts';
 import type { ResolveOptions } from './source.ts';
 

@@ -2,9 +2,9 @@
 import type { JobSpec, Report } from '../../../src/core/job.ts';
 import type { Json } from '../../../src/core/json.ts';
 import type { Log } from '../../../src/core/log.ts';
+import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 import type { Tensors } from '../../../src/core/tensor/tensor.ts';
 import type { Engine } from '../../engine/engine.ts';
-import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 
 export interface TaskContext {
   model: ResolvedModel;

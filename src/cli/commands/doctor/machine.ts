@@ -3,8 +3,7 @@ import manifest from '../../../../package.json' with { type: 'json' };
 import type { Machine } from '../../../../workers/supervisor/machine.ts';
 import type { Plan } from '../../../../workers/supervisor/plan.ts';
 import type { Config } from '../../../core/config/config.ts';
-import { formatBytes } from '../../../core/text.ts';
-import { counted } from '../../terminal.ts';
+import { counted, formatBytes } from '../../../core/text.ts';
 import { type Finding, fail, ok, warn } from './finding.ts';
 
 /** A gateway, a Redis and one slice with a small model. */

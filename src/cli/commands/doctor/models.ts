@@ -8,7 +8,7 @@ import { stringifyJson } from '../../../core/json.ts';
 import { formatDuration } from '../../../core/text.ts';
 import type { Status } from '../../../gateway/openapi/replies.ts';
 import type { Client, ListedModel } from '../../client.ts';
-import { LoadFailure, type Trial, withPrivateService } from '../../private-service.ts';
+import { LoadFailure, type PrivateSettings, withPrivateService } from '../../private-service.ts';
 import { type Finding, fail, ok, warn } from './finding.ts';
 
 export interface ModelFinding extends Finding {
@@ -43,7 +43,7 @@ async function tryExample(client: Client, { name, task, example }: ListedModel):
   return ok(subject, `${task}; answers its example in ${took}; ${batching}`);
 }
 
-export async function tryModel(trial: Trial, environment: Environment): Promise<ModelFinding> {
+export async function tryModel(trial: PrivateSettings, environment: Environment): Promise<ModelFinding> {
   try {
     return await withPrivateService(trial, environment, async (client, model) => ({
       ...(await tryExample(client, model)),

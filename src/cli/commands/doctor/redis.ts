@@ -5,10 +5,10 @@ import { dirname, join } from 'node:path';
 import type { Config, Environment } from '../../../core/config/config.ts';
 import { parseRedisUrl } from '../../../core/config/redis-url.ts';
 import { messageOf } from '../../../core/errors.ts';
+import { startEmbeddedRedis } from '../../../embedded-redis/embedded.ts';
 import { readCatalogue } from '../../../queue/catalogue/catalogue.ts';
 import { inspectRedis } from '../../../queue/redis/inspect.ts';
 import { silent, withRedis } from '../../running-instance.ts';
-import { startEmbeddedRedis } from '../../../embedded-redis/embedded.ts';
 import { type Finding, fail, ok, warn } from './finding.ts';
 
 /** Without the login. */

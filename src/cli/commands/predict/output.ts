@@ -3,10 +3,10 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { createServer } from 'node:net';
-import { messageOf, SetupError } from '../../../core/errors.ts';
-import { isJsonObject } from '../../../core/json.ts';
 import { jsonIn } from '../../../bulk/formats.ts';
 import { linesOf } from '../../../bulk/lines.ts';
+import { messageOf, SetupError } from '../../../core/errors.ts';
+import { isJsonObject } from '../../../core/json.ts';
 
 export interface Tally {
   rows: number;

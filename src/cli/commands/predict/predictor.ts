@@ -7,7 +7,7 @@ import { formatDuration, quote } from '../../../core/text.ts';
 import { type Client, type ListedModel, type Reply, refusalOf } from '../../client.ts';
 import { printable } from '../../terminal.ts';
 
-export type Outcome = { output: Json; truncated?: Json } | { error: string; code: string };
+export type RowResult = { output: Json; truncated?: Json } | { error: string; code: string };
 
 const WAIT = { prefer: 'wait=30' };
 const RETRY_MS = { first: 250, max: 10_000 };
@@ -46,7 +46,7 @@ export class Predictor {
   ) {}
 
   /** `input` is JSON. Rejects if no row can go on. */
-  async predict(input: string): Promise<Outcome> {
+  async predict(input: string): Promise<RowResult> {
     // The version keeps a reload from mixing two models' answers in one file.
     const order = stringifyJson({ version: this.model.version, priority: 'low', input: new RawJson(input) });
     let poll: string | undefined;

@@ -1,6 +1,6 @@
 // The table, and the settings to paste.
-import { formatDuration } from '../../../core/text.ts';
-import { counted, formatTable, printableLines } from '../../terminal.ts';
+import { counted, formatDuration } from '../../../core/text.ts';
+import { formatTable, printableLines } from '../../terminal.ts';
 import type { Entry, Standing } from './ranking.ts';
 import type { Split } from './splits.ts';
 

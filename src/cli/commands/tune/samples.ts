@@ -1,9 +1,10 @@
 // The inputs that every split is measured on.
+
+import { type Reading, requireInput } from '../../../bulk/row.ts';
+import { openSource } from '../../../bulk/source.ts';
 import { SetupError } from '../../../core/errors.ts';
 import { isJsonObject, stringifyJson } from '../../../core/json.ts';
 import { quote } from '../../../core/text.ts';
-import { type Reading, requireInput } from '../../../bulk/row.ts';
-import { openSource } from '../../../bulk/source.ts';
 
 /** Enough for a real mix of lengths, and little to hold in memory. */
 const SAMPLES_MAX = { count: 10_000, bytes: 128 * 2 ** 20 };

@@ -1,13 +1,22 @@
 // /v1/models. OpenAI's and Replicate's clients both claim these paths, so each reply suits both.
+
 import { type Context, Hono } from 'hono';
 import { type HostStatus, type ModelEntry, modelHealth } from '../../../core/catalogue.ts';
-import { authenticate } from '../../http/auth.ts';
 import type { Gateway } from '../../gateway.ts';
+import { authenticate } from '../../http/auth.ts';
+import { requireAccess } from '../../http/context.ts';
+import {
+  type ErrorShape,
+  errorHandler,
+  jsonReply,
+  originOf,
+  problemHeaders,
+  problemOf,
+} from '../../http/reply.ts';
 import { findModel, mayUseModel } from '../../submit/models.ts';
+import { parseReference } from '../../submit/references.ts';
 import { openAiErrorOf } from '../openai/errors.ts';
 import { replicateModelOf } from '../replicate/models.ts';
-import { type ErrorShape, errorHandler, jsonReply, originOf, problemHeaders, problemOf } from '../../http/reply.ts';
-import { parseReference } from '../../submit/references.ts';
 
 const problemWithError: ErrorShape = (error) => ({
   body: { ...problemOf(error), error: openAiErrorOf(error) },
@@ -31,7 +40,7 @@ function describeModel({ name, version, task, facts }: ModelEntry, hosts: HostSt
 }
 
 export function modelListRoutes(gateway: Gateway): Hono {
-  async function survey(c: Context) {
+  async function readModels(c: Context) {
     const store = gateway.store(c);
     const [catalogue, { counters }] = await Promise.all([store.catalogue(0), store.overview()]);
     const forReplicate = (model: ModelEntry) => replicateModelOf(model, originOf(c, gateway), counters);
@@ -39,8 +48,8 @@ export function modelListRoutes(gateway: Gateway): Hono {
   }
 
   async function describeOne(c: Context, name: string): Promise<Response> {
-    const model = await findModel(c, gateway, authenticate(c, gateway), name);
-    const { hosts, forReplicate } = await survey(c);
+    const model = await findModel(requireAccess(c, gateway), name);
+    const { hosts, forReplicate } = await readModels(c);
     return jsonReply({ ...describeModel(model, hosts), ...forReplicate(model) });
   }
 
@@ -48,7 +57,7 @@ export function modelListRoutes(gateway: Gateway): Hono {
     .onError(errorHandler(gateway, problemWithError))
     .get('/v1/models', async (c) => {
       const caller = authenticate(c, gateway);
-      const { models, hosts, forReplicate } = await survey(c);
+      const { models, hosts, forReplicate } = await readModels(c);
       const usable = models.filter(({ name }) => mayUseModel(caller, name));
       const data = usable.map((model) => describeModel(model, hosts));
       return jsonReply({

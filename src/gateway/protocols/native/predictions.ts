@@ -1,20 +1,22 @@
 // /v1/predictions: create, wait, poll, list, cancel and redeliver.
+
 import { type Context, Hono } from 'hono';
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
 import { encodeJson, parseJson } from '../../../core/json.ts';
 import { predictionOf } from '../../../core/prediction.ts';
 import { clip } from '../../../core/text.ts';
+import type { Gateway } from '../../gateway.ts';
 import { authenticate } from '../../http/auth.ts';
 import { readBody } from '../../http/body.ts';
-import type { Gateway } from '../../gateway.ts';
-import { jobHeaders, parsePrefer } from '../../http/headers.ts';
-import { type ModelOrder, submitToModel } from '../../submit/models.ts';
-import { refuseClientSettings } from '../replicate/client-settings.ts';
-import { withUploads } from '../../inputs/uploads.ts';
-import { jsonReply, originOf, type ReplyHeaders } from '../../http/reply.ts';
-import { waitOf } from '../../submit/submit.ts';
+import { readSubmitContext } from '../../http/context.ts';
+import { parsePrefer } from '../../http/headers.ts';
+import { jsonReply, originOf } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
-import { parseReference, referenceOf } from '../../submit/references.ts';
+import { withUploads } from '../../inputs/uploads.ts';
+import { type ModelRequest, submitToModel } from '../../submit/models.ts';
+import { parseReference, resolveReference } from '../../submit/references.ts';
+import { jobHeaders, type ReplyHeaders } from '../../submit/reply-headers.ts';
+import { refuseClientSettings } from '../replicate/client-settings.ts';
 import { createPredictionSchema, listPredictionsSchema } from './schemas.ts';
 
 /** Clients time out soon after the wait that they asked for. */
@@ -41,14 +43,13 @@ function namedIn(...references: (string | null | undefined)[]): { name: string; 
 }
 
 async function createPrediction(c: Context, gateway: Gateway): Promise<Response> {
-  const caller = authenticate(c, gateway);
+  const context = readSubmitContext(c, gateway);
   const body = validate(createPredictionSchema, parseJson(await readBody(c, gateway)));
   refuseClientSettings(body.input);
-  const model = await referenceOf(c, gateway, caller, namedIn(c.req.param('name'), body.model, body.version));
+  const model = await resolveReference(context, namedIn(c.req.param('name'), body.model, body.version));
 
   const wait = preferredWait(c, gateway);
-  const order: ModelOrder = {
-    caller,
+  const request: ModelRequest = {
     model,
     format: 'json',
     payload: encodeJson(body.input),
@@ -57,7 +58,7 @@ async function createPrediction(c: Context, gateway: Gateway): Promise<Response>
     priority: body.priority ?? undefined,
     webhook: body.webhook ?? undefined,
   };
-  const { job, headers } = await withUploads(c, gateway, order, submitToModel);
+  const { job, headers } = await withUploads(context, request, submitToModel);
   const prediction = predictionOf(job, originOf(c, gateway));
   // Replicate's clients take any other status on this reply as final.
   if (prediction.status === 'processing') prediction.status = 'starting';
@@ -96,7 +97,9 @@ export function predictionRoutes(gateway: Gateway): Hono {
     .get('/v1/predictions/:id', async (c) => {
       const { name } = authenticate(c, gateway);
       const { waitMs, headers } = preferredWait(c, gateway);
-      const job = await gateway.store(c).read(c.req.param('id'), name, waitOf(c, gateway, waitMs));
+      const onHangUp = (stop: () => void) => gateway.platform.onHangUp(c, stop);
+      const wait = waitMs === undefined ? undefined : { timeoutMs: waitMs, onHangUp };
+      const job = await gateway.store(c).read(c.req.param('id'), name, wait);
       const all = { ...jobHeaders(job), ...headers, 'cache-control': 'no-store' };
       return jsonReply(predictionOf(job, originOf(c, gateway)), 200, all);
     })

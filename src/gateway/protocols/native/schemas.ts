@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { isJsonObject, type JsonObject } from '../../../core/json.ts';
-import { boundedList, text } from '../../http/validation.ts';
+import { boundedList, cursor, text } from '../../http/validation.ts';
 
 /** Unknown keys are tolerated, because Replicate's clients send some. */
 export const createPredictionSchema = z.object(
@@ -25,12 +25,6 @@ export const createPredictionSchema = z.object(
 );
 
 const instant = z.iso.datetime({ offset: true, local: true, error: 'a time such as 2030-01-31T12:00:00Z' });
-
-const cursor = text('a cursor')
-  .regex(/^\d{1,16}(\.\d{1,9})?$/, { error: 'the cursor of an earlier page' })
-  .optional();
-
-export const listFilesSchema = z.object({ cursor });
 
 export const listPredictionsSchema = z.object({
   created_after: instant.optional(),

@@ -1,10 +1,8 @@
-import type { Context } from 'hono';
 import { limits } from '../../../core/limits.ts';
 import { decodeFrame } from '../../../core/tensor/frame.ts';
-import type { Caller } from '../../http/auth.ts';
-import type { Gateway } from '../../gateway.ts';
+import type { SubmitContext } from '../../submit/context.ts';
 import { callModel, findModel } from '../../submit/models.ts';
-import type { ReplyHeaders } from '../../http/reply.ts';
+import type { ReplyHeaders } from '../../submit/reply-headers.ts';
 import { interfaceOf, payloadOf, signatureOf } from './interface.ts';
 import { decodeRawInference } from './raw-request.ts';
 import { decodeInference } from './request.ts';
@@ -12,7 +10,6 @@ import { encodeInferReply, wantedOutputs } from './response.ts';
 import { countInference } from './statistics.ts';
 
 export interface InferCall {
-  caller: Caller;
   /** A name or a version. */
   reference: string;
   body: Uint8Array;
@@ -27,9 +24,9 @@ export interface InferReply {
   headers: ReplyHeaders;
 }
 
-export async function infer(c: Context, gateway: Gateway, call: InferCall): Promise<InferReply> {
-  const { caller, reference, body, headerLength } = call;
-  const model = await findModel(c, gateway, caller, reference);
+export async function infer(context: SubmitContext, call: InferCall): Promise<InferReply> {
+  const { reference, body, headerLength } = call;
+  const model = await findModel(context, reference);
   const signature = signatureOf(model);
   const inference =
     headerLength === '0' ? decodeRawInference(body, interfaceOf(model)) : decodeInference(body, headerLength);
@@ -38,14 +35,13 @@ export async function infer(c: Context, gateway: Gateway, call: InferCall): Prom
   if (outputNames) wantedOutputs(inference, outputNames);
 
   const { priority = 0, timeout: timeoutUs } = inference.parameters ?? {};
-  const { job, output, headers } = await callModel(c, gateway, {
-    caller,
+  const { job, output, headers } = await callModel(context, {
     model: reference,
     ...payloadOf(model, inference.feeds),
     reply: 'tensors',
     priority: priority > 1 ? 'low' : 'high',
     timeoutMs: timeoutUs ? Math.min(timeoutUs / 1000, limits.deadlineMsMax) : undefined,
   });
-  countInference(gateway.store(c), job);
+  countInference(context.store, job);
   return { ...encodeInferReply(model, inference, decodeFrame(output).tensors), headers };
 }

@@ -1,17 +1,20 @@
 // /v2: the Open Inference Protocol of KServe, with Triton's extensions.
+
 import { type Context, Hono } from 'hono';
 import type { ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
 import { quote } from '../../../core/text.ts';
-import { authenticate, type Caller } from '../../http/auth.ts';
-import { readBody } from '../../http/body.ts';
 import type { Gateway } from '../../gateway.ts';
-import { findModel, mayUseModel } from '../../submit/models.ts';
-import { referenceOf } from '../../submit/references.ts';
-import { assertReady } from '../../operations/health.ts';
+import { authenticate } from '../../http/auth.ts';
+import { readBody } from '../../http/body.ts';
+import { readSubmitContext, requireAccess } from '../../http/context.ts';
 import { type ErrorShape, errorHandler, jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
+import { assertReady } from '../../operations/health.ts';
+import type { Access, Caller } from '../../submit/context.ts';
+import { findModel, mayUseModel } from '../../submit/models.ts';
+import { resolveReference } from '../../submit/references.ts';
 import { infer } from './infer.ts';
 import { modelConfiguration, modelMetadata, repositoryEntry, serverMetadata } from './metadata.ts';
 import { HEADER_LENGTH } from './request.ts';
@@ -27,15 +30,15 @@ const openInferenceError: ErrorShape = ({ message, status }) => ({
 const underModel = (path: string) => [`/v2/models/:name${path}`, `/v2/models/:name/versions/:version${path}`];
 
 export function openInferenceRoutes(gateway: Gateway): Hono {
-  const referenceIn = (c: Context, caller: Caller) =>
-    referenceOf(c, gateway, caller, { name: c.req.param('name') ?? '', version: c.req.param('version') });
+  const referenceIn = (c: Context, access: Access) =>
+    resolveReference(access, { name: c.req.param('name') ?? '', version: c.req.param('version') });
 
   async function modelIn(c: Context): Promise<ModelEntry> {
-    const caller = authenticate(c, gateway);
-    return findModel(c, gateway, caller, await referenceIn(c, caller));
+    const access = requireAccess(c, gateway);
+    return findModel(access, await referenceIn(c, access));
   }
 
-  async function repositoryOf(c: Context, caller: Caller) {
+  async function listRepository(c: Context, caller: Caller) {
     const catalogue = await gateway.store(c).catalogue(0);
     const models = catalogue.models.filter(({ name }) => mayUseModel(caller, name));
     return models.map((model) => repositoryEntry(model, catalogue));
@@ -49,11 +52,10 @@ export function openInferenceRoutes(gateway: Gateway): Hono {
   return new Hono()
     .onError(errorHandler(gateway, openInferenceError))
     .on('POST', underModel('/infer'), async (c) => {
-      const caller = authenticate(c, gateway);
-      const { body, headerLength, headers } = await infer(c, gateway, {
-        caller,
+      const context = readSubmitContext(c, gateway);
+      const { body, headerLength, headers } = await infer(context, {
         body: await readBody(c, gateway),
-        reference: await referenceIn(c, caller),
+        reference: await referenceIn(c, context),
         headerLength: c.req.header(HEADER_LENGTH),
       });
       headers['content-type'] = headerLength ? 'application/octet-stream' : 'application/json';
@@ -69,7 +71,7 @@ export function openInferenceRoutes(gateway: Gateway): Hono {
       await assertReady(c, gateway);
       return jsonReply({ live: true, ready: true });
     })
-    .get('/v2/models/stats', async (c) => statistics(c, await repositoryOf(c, authenticate(c, gateway))))
+    .get('/v2/models/stats', async (c) => statistics(c, await listRepository(c, authenticate(c, gateway))))
     .on('GET', underModel('/stats'), async (c) => statistics(c, [await modelIn(c)]))
     .on('GET', underModel(''), async (c) => jsonReply(modelMetadata(await modelIn(c))))
     .on('GET', underModel('/config'), async (c) => jsonReply(modelConfiguration(await modelIn(c))))
@@ -83,7 +85,7 @@ export function openInferenceRoutes(gateway: Gateway): Hono {
       const caller = authenticate(c, gateway);
       const body = await readBody(c, gateway);
       const { ready } = validate(repositoryIndexSchema, body.length > 0 ? parseJson(body) : {});
-      return jsonReply((await repositoryOf(c, caller)).filter(({ state }) => !ready || state === 'READY'));
+      return jsonReply((await listRepository(c, caller)).filter(({ state }) => !ready || state === 'READY'));
     })
     .post('/v2/repository/models/:name/:action', () => {
       const message =

@@ -1,17 +1,18 @@
 // /v1/embeddings. The model list that OpenAI's clients read is in native/model-list.ts.
+
 import { type Context, Hono } from 'hono';
+import { uint8ArrayToBase64 } from 'uint8array-extras';
 import { invalidInput } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
 import { tensorOf } from '../../../core/tensor/tensor.ts';
 import { tensorToJson } from '../../../core/tensor/to-json.ts';
-import { authenticate } from '../../http/auth.ts';
-import { readBody } from '../../http/body.ts';
 import type { Gateway } from '../../gateway.ts';
-import { embed, toUnitLength } from '../../submit/embed.ts';
-import { toBase64 } from '../../inputs/encodings.ts';
-import { parseReference, referenceOf } from '../../submit/references.ts';
+import { readBody } from '../../http/body.ts';
+import { readSubmitContext } from '../../http/context.ts';
 import { errorHandler, jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
+import { embed, toUnitLength } from '../../submit/embed.ts';
+import { parseReference, resolveReference } from '../../submit/references.ts';
 import { openAiError } from './errors.ts';
 import { embeddingsRequestSchema } from './schemas.ts';
 
@@ -22,16 +23,16 @@ function shortened(vector: Float32Array, dimensions: number): Float32Array {
 }
 
 async function createEmbeddings(c: Context, gateway: Gateway): Promise<Response> {
-  const caller = authenticate(c, gateway);
+  const context = readSubmitContext(c, gateway);
   const request = validate(embeddingsRequestSchema, parseJson(await readBody(c, gateway)));
   const { input: texts, dimensions, encoding_format } = request;
-  const model = await referenceOf(c, gateway, caller, parseReference(request.model));
-  const { job, headers, vectors } = await embed(c, gateway, { caller, model, texts });
+  const model = await resolveReference(context, parseReference(request.model));
+  const { job, headers, vectors } = await embed(context, model, texts);
 
   const data = vectors.map((whole, index) => {
     const vector = dimensions ? shortened(whole, dimensions) : whole;
     const tensor = tensorOf('float32', [vector.length], vector);
-    const embedding = encoding_format === 'base64' ? toBase64(tensor.bytes) : tensorToJson(tensor);
+    const embedding = encoding_format === 'base64' ? uint8ArrayToBase64(tensor.bytes) : tensorToJson(tensor);
     return { object: 'embedding', index, embedding };
   });
   const tokens = job.report?.tokens ?? 0;

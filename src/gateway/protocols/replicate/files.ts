@@ -1,21 +1,23 @@
 // /v1/files, where both of Replicate's clients put file inputs before they create a prediction.
 import { type Context, Hono } from 'hono';
+import { z } from 'zod';
 import { sha256Hex } from '../../../core/bytes.ts';
 import { invalidInput } from '../../../core/errors.ts';
 import type { StoredFile } from '../../../core/files.ts';
 import { isJsonObject, type JsonObject, parseJson } from '../../../core/json.ts';
 import { clip, describe, formatBytes } from '../../../core/text.ts';
+import type { Gateway } from '../../gateway.ts';
 import { authenticate } from '../../http/auth.ts';
 import { readBody } from '../../http/body.ts';
-import type { Gateway } from '../../gateway.ts';
-import { type Field, readMultipart } from '../../inputs/form.ts';
-import { listFilesSchema } from '../native/schemas.ts';
 import { jsonReply, originOf } from '../../http/reply.ts';
-import { validate } from '../../http/validation.ts';
+import { cursor, validate } from '../../http/validation.ts';
+import { type Field, readMultipart } from '../../inputs/form.ts';
 
 /** These come back on every listing. */
 const METADATA_BYTES_MAX = 16 * 1024;
 const LABEL_LENGTH_MAX = 255;
+
+export const listFilesSchema = z.object({ cursor });
 
 function fileObjectOf(file: StoredFile, origin: string) {
   return {

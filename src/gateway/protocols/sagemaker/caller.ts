@@ -1,8 +1,9 @@
 import type { Context } from 'hono';
 import { SluiceError } from '../../../core/errors.ts';
-import { authenticate, bearerOf, type Caller } from '../../http/auth.ts';
-import { readBody } from '../../http/body.ts';
 import type { Gateway } from '../../gateway.ts';
+import { authenticate, bearerOf } from '../../http/auth.ts';
+import { readBody } from '../../http/body.ts';
+import type { Caller } from '../../submit/context.ts';
 import { parseSignature, verifySignature } from './signature.ts';
 
 /**

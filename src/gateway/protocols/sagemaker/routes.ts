@@ -1,10 +1,12 @@
 // A SageMaker container's routes, which TorchServe shares, and the path that boto3 posts to.
+
 import { type Context, Hono } from 'hono';
 import { SluiceError } from '../../../core/errors.ts';
 import type { Gateway } from '../../gateway.ts';
-import { withCatalogue } from '../../submit/models.ts';
-import { assertReady } from '../../operations/health.ts';
+import { readSubmitContext } from '../../http/context.ts';
 import { type ErrorShape, errorHandler, jsonReply } from '../../http/reply.ts';
+import { assertReady } from '../../operations/health.ts';
+import { withCatalogue } from '../../submit/models.ts';
 import { readCall } from './caller.ts';
 import { containerError, endpointError } from './errors.ts';
 import { invoke } from './invoke.ts';
@@ -18,7 +20,7 @@ function targetOf(c: Context): string | undefined {
 }
 
 function onlyModel(c: Context, gateway: Gateway): Promise<string> {
-  return withCatalogue(c, gateway, ({ models: [only, another] }) => {
+  return withCatalogue(gateway.store(c), ({ models: [only, another] }) => {
     if (only && !another) return only.name;
     const message = `Sluice has ${only ? 'several models' : 'no model'}. Set server.default_model, or add ?model_name=NAME.`;
     throw new SluiceError('model_not_found', message, { field: 'model' });
@@ -27,10 +29,11 @@ function onlyModel(c: Context, gateway: Gateway): Promise<string> {
 
 export function sageMakerRoutes(gateway: Gateway): Hono[] {
   async function handle(c: Context): Promise<Response> {
-    const call = await readCall(c, gateway);
+    const { caller, body } = await readCall(c, gateway);
     const named = targetOf(c) ?? c.req.param('name') ?? c.req.query('model_name');
     const model = named ?? gateway.config.server.default_model ?? (await onlyModel(c, gateway));
-    return invoke(c, gateway, { ...call, model });
+    const contentType = c.req.header('content-type') ?? '';
+    return invoke(readSubmitContext(c, gateway, caller), { model, contentType, body });
   }
 
   const answering = (shape: ErrorShape) => new Hono().onError(errorHandler(gateway, shape));

@@ -1,8 +1,9 @@
 // AWS Signature Version 4, with a key's name as the access key id and its secret as the secret access key.
-import { encodeText, sha256Hex, toHex } from '../../../core/bytes.ts';
+import { uint8ArrayToHex } from 'uint8array-extras';
+import { encodeText, sha256Hex } from '../../../core/bytes.ts';
 import { SluiceError } from '../../../core/errors.ts';
 
-export interface Signature {
+export interface AwsSignature {
   keyName: string;
   /** Date, region, service and "aws4_request". */
   scope: string[];
@@ -22,7 +23,7 @@ const SKEW_MS_MAX = 15 * 60_000;
 const authorization =
   /^AWS4-HMAC-SHA256 Credential=([^/\s]+)\/(\d{8}\/[\w-]+\/[\w-]+\/aws4_request), ?SignedHeaders=([a-z\d-]+(?:;[a-z\d-]+)*), ?Signature=([\da-f]{64})$/;
 
-export function parseSignature(header = ''): Signature | undefined {
+export function parseSignature(header = ''): AwsSignature | undefined {
   const [, keyName, scope, signedHeaders, digest] = authorization.exec(header) ?? [];
   if (!keyName || !scope || !signedHeaders || !digest) return undefined;
   return { keyName, scope: scope.split('/'), signedHeaders: signedHeaders.split(';'), digest };
@@ -36,7 +37,10 @@ async function hmac(key: Uint8Array, text: string): Promise<Uint8Array> {
 }
 
 const escaped = (text: string) =>
-  encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${toHex(encodeText(mark)).toUpperCase()}`);
+  encodeURIComponent(text).replace(
+    /[!'()*]/g,
+    (mark) => `%${uint8ArrayToHex(encodeText(mark)).toUpperCase()}`,
+  );
 
 async function canonicalRequest({ method, url, header, body }: SignedRequest, names: string[]) {
   const query = [...url.searchParams].map(([name, value]) => `${escaped(name)}=${escaped(value)}`);
@@ -52,7 +56,7 @@ async function canonicalRequest({ method, url, header, body }: SignedRequest, na
 
 export async function verifySignature(
   request: SignedRequest,
-  { scope, signedHeaders, digest }: Signature,
+  { scope, signedHeaders, digest }: AwsSignature,
   secret: string,
   nowMs: number,
 ): Promise<void> {
@@ -66,11 +70,11 @@ export async function verifySignature(
   let key = encodeText(`AWS4${secret}`);
   for (const part of scope) key = await hmac(key, part);
   const requestHash = await sha256Hex(await canonicalRequest(request, signedHeaders));
-  const expected = toHex(
+  const expected = uint8ArrayToHex(
     await hmac(key, ['AWS4-HMAC-SHA256', stamp, scope.join('/'), requestHash].join('\n')),
   );
   // Compared under the key, so that the time taken says nothing of the right signature.
-  if (toHex(await hmac(key, digest)) === toHex(await hmac(key, expected))) return;
+  if (uint8ArrayToHex(await hmac(key, digest)) === uint8ArrayToHex(await hmac(key, expected))) return;
   throw new SluiceError(
     'unauthorized',
     "The signature does not match. The secret access key is the key's secret, and no proxy may change the Host header or the path.",

@@ -2,8 +2,8 @@
 import type { ChildProcess } from 'node:child_process';
 import { SluiceError } from '../../../../src/core/errors.ts';
 import { formatBytes, formatDuration } from '../../../../src/core/text.ts';
-import type { Call, HookName, Reply } from '../../../hooks/protocol.ts';
-import { type Ending, type KillReason, saysOutOfMemory } from '../../../process/death.ts';
+import type { HookCall, HookName, HookReply } from '../../../hooks/protocol.ts';
+import { type KillReason, type ProcessExit, saysOutOfMemory } from '../../../process/death.ts';
 import { programPath, spawnBound } from '../../../process/spawn.ts';
 import { type Watch, watchChild } from '../../../process/watch-child.ts';
 import type { TaskContext } from '../task.ts';
@@ -28,8 +28,8 @@ export class HooksStopped extends Error {
 const stoppedAt = (setting: string, ms: number) =>
   `was stopped at the model's ${setting} of ${formatDuration(ms)}`;
 
-function causeOf(
-  { killedFor, spawnError, stderr, signal, exitCode, oomKilled }: Ending,
+function describeExit(
+  { killedFor, spawnError, stderr, signal, exitCode, oomKilled }: ProcessExit,
   memoryBytes: number,
 ): string {
   if (killedFor?.why === 'timeout') return stoppedAt(killedFor.setting, killedFor.ms);
@@ -44,7 +44,7 @@ export class HooksProcess {
   private readonly child: ChildProcess;
   private readonly watch: Watch;
   private readonly stopped: Promise<HooksStopped>;
-  private readonly waiters = new Map<number, (outcome: Reply | HooksStopped) => void>();
+  private readonly waiters = new Map<number, (outcome: HookReply | HooksStopped) => void>();
   private lastId = 0;
 
   constructor(private readonly context: TaskContext) {
@@ -59,11 +59,11 @@ export class HooksProcess {
       memoryLimitBytes,
       onLine: (line) => log.info({ model: model.name, hooks: this.child.pid }, line),
     });
-    this.child.on('message', (reply: Reply) => this.waiters.get(reply.id)?.(reply));
-    this.stopped = this.watch.ended.then((ending) => {
-      const wasClosed = this.child.killed && !ending.killedFor;
-      const fault = ending.killedFor?.why === 'timeout' ? 'timeout' : 'crash';
-      const stop = new HooksStopped(causeOf(ending, memoryLimitBytes), wasClosed ? 'closed' : fault);
+    this.child.on('message', (reply: HookReply) => this.waiters.get(reply.id)?.(reply));
+    this.stopped = this.watch.ended.then((exit) => {
+      const wasClosed = this.child.killed && !exit.killedFor;
+      const fault = exit.killedFor?.why === 'timeout' ? 'timeout' : 'crash';
+      const stop = new HooksStopped(describeExit(exit, memoryLimitBytes), wasClosed ? 'closed' : fault);
       if (!wasClosed) log.warn({ model: model.name, hooks: this.child.pid }, `A hook ${stop.message}.`);
       for (const settle of this.waiters.values()) settle(stop);
       return stop;
@@ -80,14 +80,14 @@ export class HooksProcess {
     const setting = hook === 'load' ? 'load_timeout' : 'handler_timeout';
     const ms = model.settings[setting];
     const overdue: KillReason = { why: 'timeout', setting, ms };
-    const call: Call = {
+    const call: HookCall = {
       id: ++this.lastId,
       hook,
       argument,
       timeoutMs: Math.min(ms, TIMER_MS_MAX - GRACE_MS),
     };
     const timer = setTimeout(() => this.watch.kill(overdue), call.timeoutMs + GRACE_MS);
-    const outcome = await new Promise<Reply | HooksStopped>((resolve) => {
+    const outcome = await new Promise<HookReply | HooksStopped>((resolve) => {
       if (!this.isAlive) return resolve(this.stopped);
       this.waiters.set(call.id, resolve);
       // A broken channel means a dead process, and its exit says more.

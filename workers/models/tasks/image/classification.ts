@@ -23,7 +23,7 @@ export async function imageClassificationTask(context: TaskContext): Promise<Tas
   const preprocessor = await readModelJson(folders, 'preprocessor_config.json', anyObject);
   if (!preprocessor || signature.inputs.length !== 1 || !signature.inputs[0]?.type.startsWith('float')) {
     throw new SetupError(
-      'This task needs a preprocessor_config.json, and a model whose one input is pixels as floats. Otherwise write a handler (docs/handlers.md).',
+      'This task needs a preprocessor_config.json, and a model whose one input is pixels as floats. Otherwise write a handler (docs/custom-code.md).',
     );
   }
   const config = await readModelJson(folders, 'config.json', anyObject);

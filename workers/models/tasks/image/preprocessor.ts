@@ -69,7 +69,7 @@ const square = (size: Size | number): Size =>
 
 function unsupported(what: string): SetupError {
   return new SetupError(
-    `preprocessor_config.json: ${what}. Write a handler for this model (docs/handlers.md).`,
+    `preprocessor_config.json: ${what}. Write a handler for this model (docs/custom-code.md).`,
   );
 }
 

@@ -1,7 +1,13 @@
 // Where @huggingface/tokenizers gives other ids than Python's tokenizers, these make it agree.
 import { z } from 'zod';
 import { charsmapNormalizer } from './charsmap.ts';
-import type { LibraryTokenizer, Normalizer, PreTokenizer, StepConfig, TokenizerFile } from './tokenizer-library.ts';
+import type {
+  LibraryTokenizer,
+  Normalizer,
+  PreTokenizer,
+  StepConfig,
+  TokenizerFile,
+} from './tokenizer-library.ts';
 
 const bertConfig = z.object({
   clean_text: z.boolean().default(true),

@@ -6,7 +6,7 @@ import { readModelJson } from '../../model-files.ts';
 import { loadDense } from './dense.ts';
 import { type Pooling, poolings, toUnitLength } from './pooling.ts';
 
-export interface Pipeline {
+export interface EmbeddingModules {
   /** Empty where the graph pools for itself. */
   modes: Pooling[];
   poolsPrompt: boolean;
@@ -58,7 +58,7 @@ function modesOf(file: z.output<typeof poolingFile> | undefined): Pooling[] {
   );
 }
 
-export async function loadPipeline(model: ResolvedModel, graphPools: boolean): Promise<Pipeline> {
+export async function loadModules(model: ResolvedModel, graphPools: boolean): Promise<EmbeddingModules> {
   const { folders, settings } = model;
   const listed = (await readModelJson(folders, 'modules.json', modulesFile)) ?? [];
   const modules = listed.map(({ path, type }) => ({ path, kind: type.slice(type.lastIndexOf('.') + 1) }));
@@ -68,7 +68,7 @@ export async function loadPipeline(model: ResolvedModel, graphPools: boolean): P
     ? await readModelJson(folders, `${poolingPath}/config.json`, poolingFile)
     : undefined;
 
-  const steps: Pipeline['steps'] = [];
+  const steps: EmbeddingModules['steps'] = [];
   for (const { path, kind } of graphPools ? [] : modules.slice(0, endsNormalized ? -1 : undefined)) {
     if (kind === 'Dense') steps.push(await loadDense(folders, path));
     else if (kind === 'Normalize') steps.push(toUnitLength);

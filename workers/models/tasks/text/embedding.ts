@@ -8,8 +8,8 @@ import { type Tensors, tensorOf } from '../../../../src/core/tensor/tensor.ts';
 import { tensorToJson } from '../../../../src/core/tensor/to-json.ts';
 import { floatsOf } from '../floats.ts';
 import type { Task, TaskContext } from '../task.ts';
+import { loadModules, readLibraryConfig } from './embedding-modules.ts';
 import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
-import { loadPipeline, readLibraryConfig } from './embedding-modules.ts';
 import { joinVectors, poolings } from './pooling.ts';
 
 /** The graph's own pooled output if it has one, unless settings ask for what only its tokens can give. */
@@ -44,7 +44,7 @@ function tokensIn({ input_ids: ids, attention_mask: mask }: Tensors): number {
 export async function embeddingTask(context: TaskContext): Promise<Task> {
   const { model } = context;
   const output = chooseOutput(context);
-  const { modes, poolsPrompt, steps } = await loadPipeline(model, output.pooled);
+  const { modes, poolsPrompt, steps } = await loadModules(model, output.pooled);
   const { prompt, dimensions } = await readLibraryConfig(model.folders);
   const { tokenizer, tokensMax, padding, prepare } = await loadEncoder(context, 1);
   const skipped = prompt && !poolsPrompt ? tokenizer.lengthOfOpening(prompt) : 0;

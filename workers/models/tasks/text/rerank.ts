@@ -11,8 +11,8 @@ import { activationNamed, sigmoid } from '../activation.ts';
 import { floatsOf } from '../floats.ts';
 import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
-import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
 import { readLibraryConfig } from './embedding-modules.ts';
+import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
 
 const networkConfig = z.object({
   sentence_transformers: z.object({ activation_fn: z.string().nullish() }).nullish(),

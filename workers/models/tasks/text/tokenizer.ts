@@ -3,7 +3,12 @@ import { z } from 'zod';
 import { messageOf, SetupError } from '../../../../src/core/errors.ts';
 import { readModelJson } from '../../model-files.ts';
 import { correct } from './corrections.ts';
-import { type LibraryTokenizer, openTokenizer, type TokenizerFile, tokenizerFile } from './tokenizer-library.ts';
+import {
+  type LibraryTokenizer,
+  openTokenizer,
+  type TokenizerFile,
+  tokenizerFile,
+} from './tokenizer-library.ts';
 
 export interface Encoding {
   ids: number[];

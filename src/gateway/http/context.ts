@@ -1,0 +1,30 @@
+// From an HTTP request to the plain data that looking up and submitting take.
+import type { Context } from 'hono';
+import type { Gateway } from '../gateway.ts';
+import type { Access, SubmitContext } from '../submit/context.ts';
+import { authenticate } from './auth.ts';
+import { cancelAfterMsOf, idempotencyKeyOf, tracingOf } from './headers.ts';
+import { originOf } from './reply.ts';
+
+/** Throws unless the request has a key. */
+export function requireAccess(c: Context, gateway: Gateway): Access {
+  return { caller: authenticate(c, gateway), store: gateway.store(c) };
+}
+
+export function readSubmitContext(
+  c: Context,
+  gateway: Gateway,
+  caller = authenticate(c, gateway),
+): SubmitContext {
+  return {
+    caller,
+    store: gateway.store(c),
+    config: gateway.config,
+    isDraining: gateway.isDraining,
+    origin: originOf(c, gateway),
+    idempotencyKey: idempotencyKeyOf(c),
+    cancelAfterMs: cancelAfterMsOf(c),
+    tracing: tracingOf(c),
+    onHangUp: (stop) => gateway.platform.onHangUp(c, stop),
+  };
+}
