@@ -9,7 +9,7 @@ import { deliveryEnded, deliveryOnce, submit, submitMany, verify } from './suppo
 const [NEW, OLD, OTHER] = ['new', 'old', 'other'].map(webhookSecret);
 const CAP = 4;
 
-let redis, main, other, paced, receiver, hanging, unlisted, closedPort;
+let redis, server, main, other, paced, receiver, hanging, unlisted, closedPort;
 /** How `receiver` answers, by path. */
 const answers = {};
 
@@ -29,27 +29,33 @@ beforeAll(async () => {
   unlisted = await startReceiver();
   closedPort = await freePort();
   redis = await startRedis();
-  main = (
-    await startSluice('serve', {
-      redis,
-      graphs: { echo: identity(), gather: gather(), log: log() },
-      config: {
-        slices: { count: 1 },
-        keys: {
-          main: { secret: 'main-key', admin: true, webhook_secrets: [NEW, OLD] },
-          other: { secret: 'other-key', webhook_secrets: [OTHER] },
-          paced: { secret: 'paced-key', rate: '1/h', max_delay: '10h', webhook_secrets: [OTHER] },
-        },
-        webhooks: {
-          allow: [receiver.address, hanging.address, `127.0.0.1:${closedPort}`],
-          concurrency: CAP,
-          retry_delay: '20ms',
-          timeout: '5min',
-        },
+  server = await startSluice('serve', {
+    redis,
+    graphs: { echo: identity(), gather: gather(), log: log() },
+    config: {
+      slices: { count: 1 },
+      keys: {
+        main: { secret: 'main-key', admin: true, webhook_secrets: [NEW, OLD] },
+        other: { secret: 'other-key', webhook_secrets: [OTHER] },
+        paced: { secret: 'paced-key', rate: '1/h', max_delay: '10h', webhook_secrets: [OTHER] },
       },
-    })
-  ).as('main-key');
+      webhooks: {
+        allow: [receiver.address, hanging.address, `127.0.0.1:${closedPort}`],
+        concurrency: CAP,
+        retry_delay: '20ms',
+        timeout: '5min',
+      },
+    },
+  });
+  main = server.as('main-key');
   [other, paced] = [main.as('other-key'), main.as('paced-key')];
+});
+
+test('the webhook worker starts with the first delivery', async () => {
+  await main.predict('echo', { x: [1] });
+  expect(server.pidsOf('webhooks.js')).toEqual([]);
+  await receiver.received(await submit(main, answering(204)));
+  expect(server.pidsOf('webhooks.js')).toHaveLength(1);
 });
 
 describe('a delivery', () => {

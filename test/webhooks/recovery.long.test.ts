@@ -35,6 +35,7 @@ async function startHalves({ webhooks, queue = {} } = {}) {
 test('a delivery survives kill -9 of the host and of Redis between result and send', async () => {
   const { redis, gateway, worker, startWorker, sender } = await startHalves();
   const receiver = await startReceiver();
+  await deliveryEnded(gateway, await submit(gateway, (await startReceiver()).url));
   signal(await sender(), 'SIGSTOP');
   const id = await submit(gateway, receiver.url);
   expect((await gateway.finished(id)).status).toBe('succeeded');
@@ -44,6 +45,19 @@ test('a delivery survives kill -9 of the host and of Redis between result and se
 
   await startWorker();
   expect(verify(SECRET, await receiver.received(id))).toMatchObject({ id, output: { y: [1] } });
+});
+
+test('a new host finds a delivery that waits for its retry, or that a dead sender held', async () => {
+  const { gateway, worker, startWorker } = await startHalves({ webhooks: { retry_delay: '2s' } });
+  const receiver = await startReceiver(({ attempt }) => [500, undefined, 204][attempt - 1]);
+  const id = await submit(gateway, receiver.url);
+  await deliveryOnce(gateway, id, ({ attempts }) => attempts === 1);
+  await worker.stop();
+  const second = await startWorker();
+  await receiver.received(id, 2);
+  await second.killAll();
+  await startWorker();
+  expect((await deliveryEnded(gateway, id)).status).toBe('delivered');
 });
 
 test('a delivery survives three senders killed in mid-attempt, and then Redis', async () => {

@@ -41,15 +41,13 @@ export class ChildPool {
   readonly signsFor: string[];
   #slices: Slice[] = [];
   #assignment?: AssignModels;
-  readonly #sender: SupervisedChild;
+  #sender?: SupervisedChild;
   #relay?: { child: SupervisedChild; upstreams: Config['upstreams'] };
   /** Relays that were replaced, and are finishing their calls. */
   readonly #retiring = new Set<SupervisedChild>();
 
   constructor(readonly options: ChildPoolOptions) {
-    const secrets = signingSecrets(options.config);
-    this.signsFor = Object.keys(secrets);
-    this.#sender = this.#start<WebhooksStart>('webhooks', { webhooks: options.config.webhooks, secrets });
+    this.signsFor = Object.keys(signingSecrets(options.config));
   }
 
   get liveUpstreams(): string[] {
@@ -91,6 +89,12 @@ export class ChildPool {
     this.#assignment = assignment;
     for (const { consumer } of this.#slices) consumer.send(assignment);
     if (this.#slices.length === 0) this.#slices = this.options.plans.map((plan) => this.#startSlice(plan));
+  }
+
+  startWebhookWorker(): void {
+    const { config } = this.options;
+    const settings = { webhooks: config.webhooks, secrets: signingSecrets(config) };
+    this.#sender ??= this.#start<WebhooksStart>('webhooks', settings);
   }
 
   relayTo(upstreams: Config['upstreams']): void {

@@ -9,6 +9,7 @@ import type { Log } from '../../src/core/log.ts';
 import { deathCounter } from '../../src/core/metrics/counters.ts';
 import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
+import { onFirstDelivery } from '../../src/queue/webhooks/first-delivery.ts';
 import { showDownloads } from '../models/sources/progress.ts';
 import type { LogSettings } from '../process/log.ts';
 import type { ToSupervisor } from '../process/messages.ts';
@@ -78,6 +79,9 @@ export class Supervisor {
     this.#children.relayTo(config.upstreams);
     this.#resolver.resolve(host.models);
     this.#registry.onReload(() => this.reload());
+    onFirstDelivery(this.#link, () => {
+      if (!this.#stopping) this.#children.startWebhookWorker();
+    });
     this.#registry.startSweeping();
     this.#ticker = setInterval(() => {
       this.#children.checkSilence(this.#publisher.reachesRedis);
