@@ -1,16 +1,23 @@
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
+import { z } from 'zod';
 import { SluiceError } from '../core/errors.ts';
 import { quote } from '../core/text.ts';
 import { dashboardRoutes } from './dashboard/routes.ts';
 import type { Gateway } from './gateway.ts';
 import { errorHandler, problemDetails } from './http/reply.ts';
 import { accessLog } from './http/request-log.ts';
-import { openApiRoutes } from './openapi/routes.ts';
-import { operationsRoutes } from './operations/routes.ts';
-import { nativeRoutes } from './protocols/native/routes.ts';
+import { RouteGroup } from './openapi/route-group.ts';
+import { healthRoutes } from './operations/health.ts';
+import { jobRoutes } from './operations/jobs.ts';
+import { metricsRoutes } from './operations/metrics.ts';
+import { statusRoutes } from './operations/status.ts';
+import { callRoutes } from './protocols/native/call.ts';
+import { modelListRoutes } from './protocols/native/model-list.ts';
+import { predictionRoutes } from './protocols/native/predictions.ts';
 import { openInferenceRoutes } from './protocols/open-inference/routes.ts';
 import { openAiRoutes } from './protocols/openai/routes.ts';
+import { fileRoutes } from './protocols/replicate/files.ts';
 import { replicateRoutes } from './protocols/replicate/routes.ts';
 import { sageMakerRoutes } from './protocols/sagemaker/routes.ts';
 import { relayRoutes } from './relay/routes.ts';
@@ -24,18 +31,19 @@ export function createApp(gateway: Gateway): Hono {
     app.use(cors({ origin: origins.includes('*') ? '*' : origins, exposeHeaders: ['*'], maxAge: 600 }));
   }
 
-  const groups = [
-    ...nativeRoutes(gateway),
-    replicateRoutes(gateway),
-    openInferenceRoutes(gateway),
-    openAiRoutes(gateway),
-    ...sageMakerRoutes(gateway),
-    relayRoutes(gateway),
-    ...operationsRoutes(gateway),
-    dashboardRoutes(),
-    openApiRoutes(),
-  ];
-  for (const routes of groups) app.route('/', routes);
+  const groups: RouteGroup[] = [
+    ...[predictionRoutes, callRoutes, modelListRoutes, replicateRoutes, fileRoutes, relayRoutes],
+    ...[healthRoutes, dashboardRoutes, statusRoutes, metricsRoutes, jobRoutes],
+    ...[openInferenceRoutes, openAiRoutes, sageMakerRoutes],
+  ].flatMap((routesOf) => routesOf(gateway));
+  // The document is built on first use, so that starting costs nothing.
+  let document: Promise<string> | undefined;
+  const open = new RouteGroup(gateway, 'Operations', { needs: 'nothing' });
+  open.add('GET /openapi.json', 'This document', { reply: z.looseObject({}) }, async () => {
+    document ??= import('./openapi/document.ts').then(({ documentOf }) => documentOf([...groups, open]));
+    return new Response(await document, { headers: { 'content-type': 'application/json' } });
+  });
+  for (const { hono } of [...groups, open]) app.route('/', hono);
 
   const onError = errorHandler(gateway, problemDetails);
   return app.onError(onError).notFound((c) => {

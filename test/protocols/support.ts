@@ -1,5 +1,5 @@
 import { writeOnnx } from '../../scripts/onnx-writer.ts';
-import { typeByDatatype } from '../../src/gateway/protocols/open-inference/datatypes.ts';
+import { typeByDatatype } from '../../src/core/tensor/datatypes.ts';
 
 /** One graph for every data type: the input `FP32` comes back as `FP32_out`, and so on. */
 export function everyType() {

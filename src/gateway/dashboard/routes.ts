@@ -1,5 +1,8 @@
 // The dashboard's files. They hold no data, so they need no key.
-import { Hono } from 'hono';
+
+import { z } from 'zod';
+import type { Gateway } from '../gateway.ts';
+import { RouteGroup } from '../openapi/route-group.ts';
 import activity from './activity.client.js';
 import api from './api.client.js';
 import chart from './chart.client.js';
@@ -49,11 +52,11 @@ function textReply(text: string, type: string): Response {
   return new Response(text, { headers });
 }
 
-export function dashboardRoutes(): Hono {
-  return new Hono()
-    .get('/', () => textReply(page, 'html'))
-    .get('/dashboard/:file', (c) => {
-      const file = files.get(c.req.param('file'));
+export function dashboardRoutes(gateway: Gateway): RouteGroup {
+  return new RouteGroup(gateway, 'Operations', { needs: 'nothing' })
+    .add('GET /', 'The dashboard', { reply: { 'text/html': z.string() } }, () => textReply(page, 'html'))
+    .unlisted('GET /dashboard/:file', (c) => {
+      const file = files.get(c.req.param('file') ?? '');
       return file ? textReply(file.text, file.type) : c.notFound();
     });
 }

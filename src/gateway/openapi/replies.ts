@@ -12,7 +12,7 @@ export const modelState = z
   .enum(['ready', 'idle', 'loading', 'failed', 'offline'])
   .meta({ id: 'ModelState' });
 
-export const pageOf = (item: z.ZodType) =>
+export const pageOf = <Item extends z.ZodType>(item: Item) =>
   z.object({ previous: z.null(), next: z.string().nullable(), results: z.array(item) });
 
 export const problem = z
@@ -165,6 +165,13 @@ export const activity = z.object({
     }),
   ),
 });
+
+const saying = (...words: [string, ...string[]]) => z.object({ status: z.enum(words) });
+export const alive = saying('alive');
+export const ready = saying('ready', 'accepting');
+export const reloading = saying('reloading');
+export const predictionPage = pageOf(prediction);
+export const jobSummaries = z.object({ results: z.array(jobSummary) });
 
 export type Prediction = z.output<typeof prediction>;
 export type JobSummary = z.output<typeof jobSummary>;

@@ -1,8 +1,9 @@
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
+import { z } from 'zod';
 import { canServe, modelHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Gateway } from '../gateway.ts';
-import { jsonReply } from '../http/reply.ts';
+import { RouteGroup } from '../openapi/route-group.ts';
 
 const notReady = (why: string) => new SluiceError('not_ready', `Not ready: ${why}.`, { retryAfterMs: 1000 });
 
@@ -28,13 +29,15 @@ export async function assertReady(c: Context, gateway: Gateway): Promise<void> {
   started.add(gateway);
 }
 
-export function healthRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .get('/healthz', () => jsonReply({ status: 'alive' }))
-    .get('/readyz', async (c) => {
+export function healthRoutes(gateway: Gateway): RouteGroup {
+  const workers = z.literal('optional').optional().describe('Ask only whether jobs can be stored.');
+  const query = z.object({ workers });
+  return new RouteGroup(gateway, 'Operations', { needs: 'nothing' })
+    .json('GET /healthz', 'Whether the gateway is alive', 'alive', () => ({ status: 'alive' }))
+    .json('GET /readyz', 'Whether the service can serve', { query, reply: 'ready' }, async (c) => {
       // Where workers scale from zero, a gateway must take traffic for any to start.
       const isAccepting = c.req.query('workers') === 'optional';
       await (isAccepting ? catalogueIfAccepting(c, gateway) : assertReady(c, gateway));
-      return jsonReply({ status: isAccepting ? 'accepting' : 'ready' });
+      return { status: isAccepting ? 'accepting' : 'ready' };
     });
 }

@@ -1,13 +1,14 @@
 // The service's numbers, for Prometheus and for the dashboard's charts. Every gateway gives the same.
-import { type Context, Hono } from 'hono';
+
+import type { Context } from 'hono';
+import { z } from 'zod';
 import type { Catalogue } from '../../core/catalogue.ts';
 import type { QueueOverview } from '../../core/job-store.ts';
 import { outcomes, targetsOf, totalOf } from '../../core/metrics/counters.ts';
 import { metricsText } from '../../core/metrics/families.ts';
 import { latencyMs, readHistogram } from '../../core/metrics/histogram.ts';
 import type { Gateway } from '../gateway.ts';
-import { authenticateAdmin } from '../http/auth.ts';
-import { jsonReply } from '../http/reply.ts';
+import { RouteGroup } from '../openapi/route-group.ts';
 
 /** Running totals; a chart is made from the differences between two readings. */
 export function activityOf(catalogue: Catalogue, overview: QueueOverview) {
@@ -24,17 +25,18 @@ export function activityOf(catalogue: Catalogue, overview: QueueOverview) {
   };
 }
 
-export function metricsRoutes(gateway: Gateway): Hono {
+export function metricsRoutes(gateway: Gateway): RouteGroup {
   function survey(c: Context) {
-    authenticateAdmin(c, gateway);
     const store = gateway.store(c);
     return Promise.all([store.catalogue(0), store.overview()]);
   }
 
-  return new Hono()
-    .get('/metrics', async (c) => {
+  return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
+    .add('GET /metrics', 'Metrics for Prometheus', { reply: { 'text/plain': z.string() } }, async (c) => {
       const text = metricsText(...(await survey(c)), gateway.config.queue.max_bytes);
       return new Response(text, { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } });
     })
-    .get('/v1/admin/activity', async (c) => jsonReply(activityOf(...(await survey(c)))));
+    .json('GET /v1/admin/activity', "The totals behind the dashboard's charts", 'activity', async (c) =>
+      activityOf(...(await survey(c))),
+    );
 }

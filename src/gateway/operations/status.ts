@@ -1,4 +1,3 @@
-import { Hono } from 'hono';
 import {
   type Catalogue,
   type DeathReport,
@@ -13,8 +12,8 @@ import { totalOf } from '../../core/metrics/counters.ts';
 import type { UpstreamUse } from '../../core/relay/pacing.ts';
 import { byStage, sumStages } from '../../core/stages.ts';
 import type { Gateway } from '../gateway.ts';
-import { authenticateAdmin } from '../http/auth.ts';
 import { jsonReply } from '../http/reply.ts';
+import { type Details, RouteGroup } from '../openapi/route-group.ts';
 import { paceStatusOf } from '../relay/status.ts';
 
 const trafficOf = (backlog: Backlog | undefined) => ({
@@ -82,16 +81,15 @@ export function statusOf(
   };
 }
 
-export function statusRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .get('/v1/status', async (c) => {
-      authenticateAdmin(c, gateway);
+export function statusRoutes(gateway: Gateway): RouteGroup {
+  const reloading: Details = { replies: { 202: 'reloading' } };
+  return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
+    .json('GET /v1/status', 'Models, slices, upstreams and deaths', 'status', async (c) => {
       const store = gateway.store(c);
       const [catalogue, overview] = await Promise.all([store.catalogue(0), store.overview()]);
-      return jsonReply(statusOf(catalogue, overview, await store.upstreamUse(catalogue.upstreams)));
+      return statusOf(catalogue, overview, await store.upstreamUse(catalogue.upstreams));
     })
-    .post('/v1/admin/reload', async (c) => {
-      authenticateAdmin(c, gateway);
+    .add('POST /v1/admin/reload', 'Have every worker host read its settings again', reloading, async (c) => {
       await gateway.store(c).requestReload();
       return jsonReply({ status: 'reloading' }, 202);
     });

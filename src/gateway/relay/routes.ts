@@ -1,6 +1,7 @@
 // /relay/{upstream}/{path}: any call, queued, paced, and answered with the upstream's own reply.
 
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
+import { z } from 'zod';
 import { sha256Hex } from '../../core/bytes.ts';
 import type { Catalogue, UpstreamEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
@@ -13,7 +14,8 @@ import type { Gateway } from '../gateway.ts';
 import { authenticate } from '../http/auth.ts';
 import { readSubmitContext } from '../http/context.ts';
 import { parsePrefer } from '../http/headers.ts';
-import { type ErrorShape, errorHandler, jsonReply, problemHeaders, problemOf } from '../http/reply.ts';
+import { type ErrorShape, jsonReply, problemHeaders, problemOf } from '../http/reply.ts';
+import { type Details, header, RouteGroup, submitting } from '../openapi/route-group.ts';
 import type { Caller } from '../submit/context.ts';
 import { withCatalogue } from '../submit/models.ts';
 import { type JobRequest, submit } from '../submit/submit.ts';
@@ -79,8 +81,18 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
   return jsonReply(prediction, 202, headers);
 }
 
-export function relayRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .onError(errorHandler(gateway, problemForSdks))
-    .all('/relay/:upstream/*', (c) => relay(c, gateway));
+const relaying: Details = {
+  headers: submitting.extend({
+    Prefer: header('`respond-async`: get a 202 and a prediction instead.'),
+    'Sluice-Webhook': header('Where to post the prediction once it is final.'),
+  }),
+  body: { 'application/json': z.unknown(), '*/*': null },
+  replies: { 202: { 'application/json': 'prediction', '*/*': null }, '2XX': { '*/*': null } },
+};
+
+export function relayRoutes(gateway: Gateway): RouteGroup {
+  const routes = new RouteGroup(gateway, 'Relay', { errors: { '*/*': null } }, problemForSdks);
+  const summary =
+    "Call an upstream at its pace, and get its own reply. Sluice's errors have a Sluice-Error header";
+  return routes.add('ALL /relay/:upstream/*', summary, relaying, (c) => relay(c, gateway));
 }

@@ -1,13 +1,14 @@
 // /predictions/{model}: the body is the input, and the reply is the output.
 
-import { Hono } from 'hono';
+import { z } from 'zod';
 import type { Gateway } from '../../gateway.ts';
 import { readBody } from '../../http/body.ts';
 import { readSubmitContext } from '../../http/context.ts';
-import { type ErrorShape, errorHandler, problemHeaders, problemOf } from '../../http/reply.ts';
+import { type ErrorShape, problemHeaders, problemOf } from '../../http/reply.ts';
 import { inputOfForm, isForm } from '../../inputs/form.ts';
 import { inputOfBody } from '../../inputs/format.ts';
 import { withUploads } from '../../inputs/uploads.ts';
+import { plainInput, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { callModel, findModel } from '../../submit/models.ts';
 import { resolveReference } from '../../submit/references.ts';
 
@@ -17,21 +18,23 @@ const problemWithMessage: ErrorShape = (error) => ({
   headers: problemHeaders,
 });
 
-const callPaths = ['/predictions/:name', '/predictions/:name/:version'];
+const paths = ['/predictions/:name', '/predictions/:name/:version'];
+const routes = paths.flatMap((path) => [`POST ${path}`, `PUT ${path}`]);
+const body = { 'application/json': z.looseObject({}), ...plainInput };
 
-export function callRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .onError(errorHandler(gateway, problemWithMessage))
-    .on(['POST', 'PUT'], callPaths, async (c) => {
-      const context = readSubmitContext(c, gateway);
-      const body = await readBody(c, gateway);
-      const [name = '', version] = [c.req.param('name'), c.req.param('version')];
-      const model = version === undefined ? name : await resolveReference(context, { name, version });
-      const contentType = c.req.header('content-type') ?? '';
-      const input = isForm(contentType, body)
-        ? await inputOfForm(contentType, body, await findModel(context, model))
-        : inputOfBody(contentType, body);
-      const { output, headers } = await withUploads(context, { model, ...input }, callModel);
-      return new Response(output, { headers: { 'content-type': 'application/json', ...headers } });
-    });
+export function callRoutes(gateway: Gateway): RouteGroup {
+  const summary = 'Call a model: the body is the input, and the reply is the output';
+  const group = new RouteGroup(gateway, 'Predictions', {}, problemWithMessage);
+  return group.add(routes, summary, { headers: submitting, body, reply: z.unknown() }, async (c) => {
+    const context = readSubmitContext(c, gateway);
+    const body = await readBody(c, gateway);
+    const [name = '', version] = [c.req.param('name'), c.req.param('version')];
+    const model = version === undefined ? name : await resolveReference(context, { name, version });
+    const contentType = c.req.header('content-type') ?? '';
+    const input = isForm(contentType, body)
+      ? await inputOfForm(contentType, body, await findModel(context, model))
+      : inputOfBody(contentType, body);
+    const { output, headers } = await withUploads(context, { model, ...input }, callModel);
+    return new Response(output, { headers: { 'content-type': 'application/json', ...headers } });
+  });
 }

@@ -1,6 +1,7 @@
 // /v1/predictions: create, wait, poll, list, cancel and redeliver.
 
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
+import { z } from 'zod';
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
 import { encodeJson, parseJson } from '../../../core/json.ts';
 import { predictionOf } from '../../../core/prediction.ts';
@@ -13,6 +14,7 @@ import { parsePrefer } from '../../http/headers.ts';
 import { jsonReply, originOf } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { withUploads } from '../../inputs/uploads.ts';
+import { type Details, header, idIn, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { type ModelRequest, submitToModel } from '../../submit/models.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
 import { jobHeaders, type ReplyHeaders } from '../../submit/reply-headers.ts';
@@ -68,7 +70,7 @@ async function createPrediction(c: Context, gateway: Gateway): Promise<Response>
 /** A time with no offset is UTC, not the gateway's own zone. */
 const msOf = (instant: string) => Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(instant) ? instant : `${instant}Z`);
 
-async function listPredictions(c: Context, gateway: Gateway): Promise<Response> {
+async function listPredictions(c: Context, gateway: Gateway) {
   const caller = authenticate(c, gateway);
   const { created_after, created_before, cursor } = validate(listPredictionsSchema, c.req.query());
   const { jobs, next } = await gateway.store(c).list(caller.name, {
@@ -77,40 +79,52 @@ async function listPredictions(c: Context, gateway: Gateway): Promise<Response> 
   });
   const origin = originOf(c, gateway);
   const nextQuery = new URLSearchParams({ cursor: String(next), ...(created_after && { created_after }) });
-  return jsonReply({
+  return {
     previous: null,
     next: next === undefined ? null : `${origin}/v1/predictions?${nextQuery}`,
     results: jobs.map((job) => predictionOf(job, origin)),
-  });
+  };
 }
 
-const createPaths = [
-  '/v1/predictions',
-  '/v1/models/:owner/:name/predictions',
-  '/v1/deployments/:owner/:name/predictions',
-];
+const createRoutes = ['', '/models/:owner/:name', '/deployments/:owner/:name'].map(
+  (under) => `POST /v1${under}/predictions`,
+);
+const waiting = z.object({ Prefer: header('`wait`, or `wait=SECONDS`: hold the reply for the result.') });
+const creating: Details = {
+  headers: waiting.extend(submitting.shape),
+  body: createPredictionSchema,
+  replies: { 201: 'prediction' },
+};
+const listing = { query: listPredictionsSchema, reply: 'predictionPage' } as const;
 
-export function predictionRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .on('POST', createPaths, (c) => createPrediction(c, gateway))
-    .get('/v1/predictions', (c) => listPredictions(c, gateway))
-    .get('/v1/predictions/:id', async (c) => {
-      const { name } = authenticate(c, gateway);
-      const { waitMs, headers } = preferredWait(c, gateway);
-      const onHangUp = (stop: () => void) => gateway.platform.onHangUp(c, stop);
-      const wait = waitMs === undefined ? undefined : { timeoutMs: waitMs, onHangUp };
-      const job = await gateway.store(c).read(c.req.param('id'), name, wait);
-      const all = { ...jobHeaders(job), ...headers, 'cache-control': 'no-store' };
-      return jsonReply(predictionOf(job, originOf(c, gateway)), 200, all);
+export function predictionRoutes(gateway: Gateway): RouteGroup {
+  return new RouteGroup(gateway, 'Predictions')
+    .add(createRoutes, 'Create a prediction', creating, (c) => createPrediction(c, gateway))
+    .json('GET /v1/predictions', "List the caller's predictions, newest first", listing, (c) =>
+      listPredictions(c, gateway),
+    )
+    .add(
+      'GET /v1/predictions/:id',
+      'Poll a prediction',
+      { headers: waiting, reply: 'prediction' },
+      async (c) => {
+        const { name } = authenticate(c, gateway);
+        const { waitMs, headers } = preferredWait(c, gateway);
+        const onHangUp = (stop: () => void) => gateway.platform.onHangUp(c, stop);
+        const wait = waitMs === undefined ? undefined : { timeoutMs: waitMs, onHangUp };
+        const job = await gateway.store(c).read(idIn(c), name, wait);
+        const all = { ...jobHeaders(job), ...headers, 'cache-control': 'no-store' };
+        return jsonReply(predictionOf(job, originOf(c, gateway)), 200, all);
+      },
+    )
+    .json('POST /v1/predictions/:id/cancel', 'Cancel a prediction', 'prediction', async (c) => {
+      const job = await gateway.store(c).cancel(idIn(c), authenticate(c, gateway).name);
+      return predictionOf(job, originOf(c, gateway));
     })
-    .post('/v1/predictions/:id/cancel', async (c) => {
-      const job = await gateway.store(c).cancel(c.req.param('id'), authenticate(c, gateway).name);
-      return jsonReply(predictionOf(job, originOf(c, gateway)));
-    })
-    .post('/v1/predictions/:id/redeliver', async (c) => {
-      const job = await gateway.store(c).redeliver(c.req.param('id'), authenticate(c, gateway).name);
+    .json('POST /v1/predictions/:id/redeliver', 'Send its webhook again', 'prediction', async (c) => {
+      const job = await gateway.store(c).redeliver(idIn(c), authenticate(c, gateway).name);
       if (!job.delivery)
         throw new SluiceError('conflict', 'Only a finished prediction with a webhook can be redelivered.');
-      return jsonReply(predictionOf(job, originOf(c, gateway)));
+      return predictionOf(job, originOf(c, gateway));
     });
 }

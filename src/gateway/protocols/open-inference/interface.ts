@@ -7,8 +7,8 @@ import { encodeJson } from '../../../core/json.ts';
 import { encodeFrame } from '../../../core/tensor/frame.ts';
 import type { DataType, Signature, TensorSpec, Tensors } from '../../../core/tensor/tensor.ts';
 import { quote } from '../../../core/text.ts';
+import { textsOf } from '../../inputs/encodings.ts';
 import { notLoadedYet } from '../../submit/models.ts';
-import { textsOf } from './datatypes.ts';
 
 export interface Port {
   name: string;

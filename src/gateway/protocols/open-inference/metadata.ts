@@ -7,8 +7,8 @@ import {
   type ModelState,
   modelHealth,
 } from '../../../core/catalogue.ts';
+import { datatypeByType } from '../../../core/tensor/datatypes.ts';
 import { CURRENT_VERSION } from '../../submit/references.ts';
-import { datatypeByType } from './datatypes.ts';
 import { interfaceOf, type Port } from './interface.ts';
 
 export const serverMetadata = {

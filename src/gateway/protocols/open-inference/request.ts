@@ -1,6 +1,7 @@
 // From the bytes of an infer request to tensors. Binary tensors stay views into the body.
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
 import { type Json, parseJson } from '../../../core/json.ts';
+import { typeByDatatype } from '../../../core/tensor/datatypes.ts';
 import { tensorFromJson } from '../../../core/tensor/from-json.ts';
 import {
   arrayTypes,
@@ -13,7 +14,6 @@ import {
 } from '../../../core/tensor/tensor.ts';
 import { quote } from '../../../core/text.ts';
 import { validate } from '../../http/validation.ts';
-import { typeByDatatype } from './datatypes.ts';
 import { type InferRequest, inferRequestSchema } from './schemas.ts';
 
 export const HEADER_LENGTH = 'inference-header-content-length';

@@ -3,12 +3,13 @@ import { concatBytes } from '../../../core/bytes.ts';
 import type { ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { encodeJson } from '../../../core/json.ts';
+import { datatypeByType } from '../../../core/tensor/datatypes.ts';
 import { elementCount, type Tensor, type Tensors } from '../../../core/tensor/tensor.ts';
 import { tensorToJson } from '../../../core/tensor/to-json.ts';
 import { quote, suggest } from '../../../core/text.ts';
+import { textsOf } from '../../inputs/encodings.ts';
 import { CURRENT_VERSION } from '../../submit/references.ts';
 import { classify } from './classification.ts';
-import { datatypeByType, textsOf } from './datatypes.ts';
 import { interfaceOf } from './interface.ts';
 import type { Inference } from './request.ts';
 

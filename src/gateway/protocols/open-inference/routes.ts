@@ -1,6 +1,7 @@
 // /v2: the Open Inference Protocol of KServe, with Triton's extensions.
 
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
+import { z } from 'zod';
 import type { ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
@@ -9,8 +10,9 @@ import type { Gateway } from '../../gateway.ts';
 import { authenticate } from '../../http/auth.ts';
 import { readBody } from '../../http/body.ts';
 import { readSubmitContext, requireAccess } from '../../http/context.ts';
-import { type ErrorShape, errorHandler, jsonReply } from '../../http/reply.ts';
+import { type ErrorShape, jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
+import { type Details, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { assertReady } from '../../operations/health.ts';
 import type { Access, Caller } from '../../submit/context.ts';
 import { findModel, mayUseModel } from '../../submit/models.ts';
@@ -18,7 +20,7 @@ import { resolveReference } from '../../submit/references.ts';
 import { infer } from './infer.ts';
 import { modelConfiguration, modelMetadata, repositoryEntry, serverMetadata } from './metadata.ts';
 import { HEADER_LENGTH } from './request.ts';
-import { repositoryIndexSchema } from './schemas.ts';
+import { inferRequestSchema, repositoryIndexSchema } from './schemas.ts';
 import { statisticsOf } from './statistics.ts';
 
 /** The protocol has no 422. */
@@ -27,9 +29,19 @@ const openInferenceError: ErrorShape = ({ message, status }) => ({
   status: status === 422 ? 400 : status,
 });
 
-const underModel = (path: string) => [`/v2/models/:name${path}`, `/v2/models/:name/versions/:version${path}`];
+const underModel = (path: string, method = 'GET') =>
+  ['', '/versions/:version'].map((version) => `${method} /v2/models/:name${version}${path}`);
 
-export function openInferenceRoutes(gateway: Gateway): Hono {
+const jsonLength = z.int().optional().describe("The JSON's length, if binary tensors follow it.");
+const inferring: Details = {
+  headers: submitting.extend({ 'Inference-Header-Content-Length': jsonLength }),
+  body: { 'application/json': inferRequestSchema, 'application/octet-stream': null },
+  reply: { 'application/json': 'inference', 'application/octet-stream': null },
+};
+const health = { needs: 'nothing', reply: 'health' } as const;
+const indexing = { body: repositoryIndexSchema, reply: 'repository' } as const;
+
+export function openInferenceRoutes(gateway: Gateway): RouteGroup {
   const referenceIn = (c: Context, access: Access) =>
     resolveReference(access, { name: c.req.param('name') ?? '', version: c.req.param('version') });
 
@@ -44,14 +56,23 @@ export function openInferenceRoutes(gateway: Gateway): Hono {
     return models.map((model) => repositoryEntry(model, catalogue));
   }
 
-  async function statistics(c: Context, models: { name: string }[]): Promise<Response> {
+  async function statistics(c: Context) {
+    const models = c.req.param('name')
+      ? [await modelIn(c)]
+      : await listRepository(c, authenticate(c, gateway));
     const { counters } = await gateway.store(c).overview();
-    return jsonReply({ model_stats: models.map(({ name }) => statisticsOf(name, counters)) });
+    return { model_stats: models.map(({ name }) => statisticsOf(name, counters)) };
   }
 
-  return new Hono()
-    .onError(errorHandler(gateway, openInferenceError))
-    .on('POST', underModel('/infer'), async (c) => {
+  const describeServer = (c: Context) => authenticate(c, gateway) && serverMetadata;
+
+  return new RouteGroup(
+    gateway,
+    'Open Inference Protocol',
+    { errors: 'openInferenceError' },
+    openInferenceError,
+  )
+    .add(underModel('/infer', 'POST'), 'Run a model on tensors', inferring, async (c) => {
       const context = readSubmitContext(c, gateway);
       const { body, headerLength, headers } = await infer(context, {
         body: await readBody(c, gateway),
@@ -62,37 +83,41 @@ export function openInferenceRoutes(gateway: Gateway): Hono {
       if (headerLength) headers[HEADER_LENGTH] = String(headerLength);
       return new Response(body, { headers });
     })
-    .on('GET', ['/v2', '/v2/'], (c) => {
-      authenticate(c, gateway);
-      return jsonReply(serverMetadata);
-    })
-    .get('/v2/health/live', () => jsonReply({ live: true }))
-    .get('/v2/health/ready', async (c) => {
+    .json('GET /v2', 'Describe the server', 'server', describeServer)
+    .unlisted('GET /v2/', (c) => jsonReply(describeServer(c)))
+    .json('GET /v2/health/live', 'Health', health, () => ({ live: true as const }))
+    .json('GET /v2/health/ready', 'Health', health, async (c) => {
       await assertReady(c, gateway);
-      return jsonReply({ live: true, ready: true });
+      return { live: true, ready: true } as const;
     })
-    .get('/v2/models/stats', async (c) => statistics(c, await listRepository(c, authenticate(c, gateway))))
-    .on('GET', underModel('/stats'), async (c) => statistics(c, [await modelIn(c)]))
-    .on('GET', underModel(''), async (c) => jsonReply(modelMetadata(await modelIn(c))))
-    .on('GET', underModel('/config'), async (c) => jsonReply(modelConfiguration(await modelIn(c))))
-    .on('GET', underModel('/ready'), async (c) => {
+    .json(
+      ['GET /v2/models/stats', ...underModel('/stats')],
+      'Statistics, as Triton gives them',
+      'modelStats',
+      statistics,
+    )
+    .json(underModel(''), "A model's inputs and outputs", 'metadata', (c) => modelIn(c).then(modelMetadata))
+    .json(underModel('/config'), "A model's configuration, as Triton gives it", 'configuration', (c) =>
+      modelIn(c).then(modelConfiguration),
+    )
+    .json(underModel('/ready'), 'Whether a model can serve', 'modelReady', async (c) => {
       const { name, state, reason } = repositoryEntry(await modelIn(c), await gateway.store(c).catalogue(0));
       // Clients look only at the status, so `ready: false` under a 200 would read as ready.
-      if (state === 'READY') return jsonReply({ name, ready: true });
+      if (state === 'READY') return { name, ready: true as const };
       throw new SluiceError('not_ready', `${quote(name)} is not ready. ${reason || 'It is loading.'}`);
     })
-    .post('/v2/repository/index', async (c) => {
+    .json('POST /v2/repository/index', 'List the models', indexing, async (c) => {
       const caller = authenticate(c, gateway);
       const body = await readBody(c, gateway);
       const { ready } = validate(repositoryIndexSchema, body.length > 0 ? parseJson(body) : {});
-      return jsonReply((await listRepository(c, caller)).filter(({ state }) => !ready || state === 'READY'));
+      return (await listRepository(c, caller)).filter(({ state }) => !ready || state === 'READY');
     })
-    .post('/v2/repository/models/:name/:action', () => {
+    .unlisted('POST /v2/repository/models/:name/:action', () => {
       const message =
         'Sluice loads and unloads models by itself. To change which it serves, edit its settings.';
       throw new SluiceError('not_found', message);
     })
-    .all('/v2/*', (c) => {
+    .unlisted('ALL /v2/*', (c) => {
       throw new SluiceError('not_found', `Sluice does not serve ${c.req.method} ${quote(c.req.path)}.`);
     });
 }

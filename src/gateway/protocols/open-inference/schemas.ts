@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { Json } from '../../../core/json.ts';
 import { limits } from '../../../core/limits.ts';
+import { datatypes } from '../../../core/tensor/datatypes.ts';
 import { boundedList, flag, text, unsupported } from '../../http/validation.ts';
-import { datatypes } from './datatypes.ts';
 
 /** A decoder with a cache for each layer has a few hundred. */
 const TENSORS_MAX = 4096;

@@ -1,7 +1,8 @@
 // /v1/embeddings. The model list that OpenAI's clients read is in native/model-list.ts.
 
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
 import { uint8ArrayToBase64 } from 'uint8array-extras';
+import { z } from 'zod';
 import { invalidInput } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
 import { tensorOf } from '../../../core/tensor/tensor.ts';
@@ -9,8 +10,9 @@ import { tensorToJson } from '../../../core/tensor/to-json.ts';
 import type { Gateway } from '../../gateway.ts';
 import { readBody } from '../../http/body.ts';
 import { readSubmitContext } from '../../http/context.ts';
-import { errorHandler, jsonReply } from '../../http/reply.ts';
+import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
+import { RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { embed, toUnitLength } from '../../submit/embed.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
 import { openAiError } from './errors.ts';
@@ -40,8 +42,15 @@ async function createEmbeddings(c: Context, gateway: Gateway): Promise<Response>
   return jsonReply({ object: 'list', model: request.model, data, usage }, 200, headers);
 }
 
-export function openAiRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .onError(errorHandler(gateway, openAiError))
-    .post('/v1/embeddings', (c) => createEmbeddings(c, gateway));
+export function openAiRoutes(gateway: Gateway): RouteGroup {
+  // JSON Schema cannot see the step that turns one text into a list.
+  const input = z.union([z.string(), embeddingsRequestSchema.shape.input]);
+  const details = { headers: submitting, body: embeddingsRequestSchema.extend({ input }) };
+  const routes = new RouteGroup(
+    gateway,
+    'OpenAI',
+    { reply: 'embeddings', errors: 'openAiError' },
+    openAiError,
+  );
+  return routes.add('POST /v1/embeddings', 'Embed texts', details, (c) => createEmbeddings(c, gateway));
 }

@@ -1,5 +1,6 @@
 // /v1/files, where both of Replicate's clients put file inputs before they create a prediction.
-import { type Context, Hono } from 'hono';
+
+import type { Context } from 'hono';
 import { z } from 'zod';
 import { sha256Hex } from '../../../core/bytes.ts';
 import { invalidInput } from '../../../core/errors.ts';
@@ -12,12 +13,18 @@ import { readBody } from '../../http/body.ts';
 import { jsonReply, originOf } from '../../http/reply.ts';
 import { cursor, validate } from '../../http/validation.ts';
 import { type Field, readMultipart } from '../../inputs/form.ts';
+import { type Details, idIn, RouteGroup } from '../../openapi/route-group.ts';
 
 /** These come back on every listing. */
 const METADATA_BYTES_MAX = 16 * 1024;
 const LABEL_LENGTH_MAX = 255;
 
-export const listFilesSchema = z.object({ cursor });
+const query = z.object({ cursor });
+const form = z.object({
+  content: z.string().meta({ format: 'binary' }),
+  metadata: z.string().optional().describe('A JSON object.'),
+});
+const uploading: Details = { body: { 'multipart/form-data': form }, replies: { 201: 'file' } };
 
 function fileObjectOf(file: StoredFile, origin: string) {
   return {
@@ -28,8 +35,8 @@ function fileObjectOf(file: StoredFile, origin: string) {
     etag: file.sha256,
     checksums: { sha256: file.sha256 },
     metadata: file.metadata,
-    created_at: new Date(file.createdAt),
-    expires_at: new Date(file.expiresAt),
+    created_at: new Date(file.createdAt).toISOString(),
+    expires_at: new Date(file.expiresAt).toISOString(),
     urls: { get: `${origin}/v1/files/${file.id}` },
   };
 }
@@ -59,26 +66,26 @@ async function upload(c: Context, gateway: Gateway): Promise<Response> {
   return jsonReply(fileObjectOf(file, originOf(c, gateway)), 201);
 }
 
-export function fileRoutes(gateway: Gateway): Hono {
-  return new Hono()
-    .post('/v1/files', (c) => upload(c, gateway))
-    .get('/v1/files', async (c) => {
+export function fileRoutes(gateway: Gateway): RouteGroup {
+  return new RouteGroup(gateway, 'Files')
+    .add('POST /v1/files', 'Upload a file for use in an input', uploading, (c) => upload(c, gateway))
+    .json('GET /v1/files', "List the caller's files", { query, reply: 'filePage' }, async (c) => {
       const { name } = authenticate(c, gateway);
-      const { cursor } = validate(listFilesSchema, c.req.query());
+      const { cursor } = validate(query, c.req.query());
       const { files, next } = await gateway.store(c).files.list(name, cursor ? Number(cursor) : undefined);
       const origin = originOf(c, gateway);
-      return jsonReply({
+      return {
         previous: null,
         next: next === undefined ? null : `${origin}/v1/files?cursor=${next}`,
         results: files.map((file) => fileObjectOf(file, origin)),
-      });
+      };
     })
-    .get('/v1/files/:id', async (c) => {
-      const file = await gateway.store(c).files.describe(authenticate(c, gateway).name, c.req.param('id'));
-      return jsonReply(fileObjectOf(file, originOf(c, gateway)));
+    .json('GET /v1/files/:id', 'Describe a file', 'file', async (c) => {
+      const file = await gateway.store(c).files.describe(authenticate(c, gateway).name, idIn(c));
+      return fileObjectOf(file, originOf(c, gateway));
     })
-    .delete('/v1/files/:id', async (c) => {
-      await gateway.store(c).files.delete(authenticate(c, gateway).name, c.req.param('id'));
+    .add('DELETE /v1/files/:id', 'Delete a file', { replies: { 204: {} } }, async (c) => {
+      await gateway.store(c).files.delete(authenticate(c, gateway).name, idIn(c));
       return new Response(null, { status: 204 });
     });
 }

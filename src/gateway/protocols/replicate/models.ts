@@ -5,7 +5,7 @@ import { totalOf } from '../../../core/metrics/counters.ts';
 
 export function replicateVersionOf({ version }: ModelEntry) {
   // The Python client needs every field, and with an older `cog_version` it looks inside the schema.
-  return { id: version, created_at: new Date(0), cog_version: '0.3.9', openapi_schema: {} };
+  return { id: version, created_at: new Date(0).toISOString(), cog_version: '0.3.9', openapi_schema: {} };
 }
 
 export function replicateModelOf(model: ModelEntry, origin: string, counters: Record<string, number>) {

@@ -1,41 +1,38 @@
 // What Replicate's clients need beyond the native routes.
 
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
 import { SluiceError } from '../../../core/errors.ts';
 import type { Gateway } from '../../gateway.ts';
 import { authenticate } from '../../http/auth.ts';
 import { requireAccess } from '../../http/context.ts';
-import { jsonReply } from '../../http/reply.ts';
+import { RouteGroup } from '../../openapi/route-group.ts';
 import { findModel } from '../../submit/models.ts';
 import { resolveReference } from '../../submit/references.ts';
-import { fileRoutes } from './files.ts';
 import { replicateVersionOf } from './models.ts';
 
 /** Where the JavaScript client posts when its base URL lacks the version. */
-const unversionedPaths = ['/predictions', '/models/:owner/:name/predictions', '/files'];
+const unversioned = ['POST /predictions', 'POST /models/:owner/:name/predictions', 'POST /files'];
 
-export function replicateRoutes(gateway: Gateway): Hono {
-  async function findVersion(c: Context, named: { name: string; version?: string }) {
+export function replicateRoutes(gateway: Gateway): RouteGroup {
+  async function findVersion(c: Context) {
     const access = requireAccess(c, gateway);
-    return replicateVersionOf(await findModel(access, await resolveReference(access, named)));
+    const { name = '', version } = c.req.param();
+    return replicateVersionOf(await findModel(access, await resolveReference(access, { name, version })));
   }
 
-  return new Hono()
-    .route('/', fileRoutes(gateway))
-    .get('/v1/models/:owner/:name/versions', async (c) =>
-      jsonReply({ previous: null, next: null, results: [await findVersion(c, c.req.param())] }),
-    )
-    .get('/v1/models/:owner/:name/versions/:version', async (c) =>
-      jsonReply(await findVersion(c, c.req.param())),
-    )
-    .get('/v1/webhooks/default/secret', (c) => {
+  return new RouteGroup(gateway, 'Models')
+    .json('GET /v1/models/:owner/:name/versions', "List a model's one version", 'versionPage', async (c) => {
+      return { previous: null, next: null, results: [await findVersion(c)] };
+    })
+    .json('GET /v1/models/:owner/:name/versions/:version', 'Describe a version', 'version', findVersion)
+    .unlisted('GET /v1/webhooks/default/secret', (c) => {
       authenticate(c, gateway);
       throw new SluiceError(
         'forbidden',
         "Sluice never sends a secret in a reply. Give your receiver the signing secret from Sluice's settings; docs/api.md says where it is.",
       );
     })
-    .on('POST', unversionedPaths, () => {
+    .unlisted(unversioned, () => {
       const message =
         'There is no such route. Post to /predictions/MODEL, or end a Replicate base URL with /v1.';
       throw new SluiceError('not_found', message);

@@ -1,15 +1,19 @@
 // A SageMaker container's routes, which TorchServe shares, and the path that boto3 posts to.
 
-import { type Context, Hono } from 'hono';
+import type { Context } from 'hono';
+import { z } from 'zod';
 import { SluiceError } from '../../../core/errors.ts';
 import type { Gateway } from '../../gateway.ts';
 import { readSubmitContext } from '../../http/context.ts';
-import { type ErrorShape, errorHandler, jsonReply } from '../../http/reply.ts';
+import type { ErrorShape } from '../../http/reply.ts';
+import { type Details, plainInput, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { assertReady } from '../../operations/health.ts';
 import { withCatalogue } from '../../submit/models.ts';
+import { inferRequestSchema } from '../open-inference/schemas.ts';
 import { readCall } from './caller.ts';
 import { containerError, endpointError } from './errors.ts';
 import { invoke } from './invoke.ts';
+import { invocationSchema } from './schemas.ts';
 
 const unhealthy: ErrorShape = ({ message }) => ({ body: { status: 'Unhealthy', message } });
 
@@ -27,7 +31,17 @@ function onlyModel(c: Context, gateway: Gateway): Promise<string> {
   });
 }
 
-export function sageMakerRoutes(gateway: Gateway): Hono[] {
+const invoking: Details = {
+  headers: submitting,
+  body: {
+    'application/json': z.union([invocationSchema, inferRequestSchema, z.looseObject({})]),
+    ...plainInput,
+  },
+  reply: { 'application/json': z.unknown(), 'application/vnd.sagemaker-triton.binary+json': null },
+};
+const query = z.object({ model_name: z.string().optional().describe('Call this one instead.') });
+
+export function sageMakerRoutes(gateway: Gateway): RouteGroup[] {
   async function handle(c: Context): Promise<Response> {
     const { caller, body } = await readCall(c, gateway);
     const named = targetOf(c) ?? c.req.param('name') ?? c.req.query('model_name');
@@ -36,13 +50,16 @@ export function sageMakerRoutes(gateway: Gateway): Hono[] {
     return invoke(readSubmitContext(c, gateway, caller), { model, contentType, body });
   }
 
-  const answering = (shape: ErrorShape) => new Hono().onError(errorHandler(gateway, shape));
+  const answering = (shape: ErrorShape) =>
+    new RouteGroup(gateway, 'SageMaker', { errors: 'sageMakerError' }, shape);
+  const pinging = { needs: 'nothing', reply: 'healthy' } as const;
   return [
-    answering(unhealthy).on(['GET', 'POST'], '/ping', async (c) => {
-      await assertReady(c, gateway);
-      return jsonReply({ status: 'Healthy' });
-    }),
-    answering(containerError).on('POST', ['/invocations', '/models/:name/invoke'], handle),
-    answering(endpointError).post('/endpoints/:name/invocations', handle),
+    answering(unhealthy).json(['GET /ping', 'POST /ping'], 'Whether the service can serve', pinging, (c) =>
+      assertReady(c, gateway).then(() => ({ status: 'Healthy' as const })),
+    ),
+    answering(containerError)
+      .add('POST /invocations', 'Call the default model', { query, ...invoking }, handle)
+      .add('POST /models/:name/invoke', 'Call a model', invoking, handle),
+    answering(endpointError).add('POST /endpoints/:name/invocations', 'Call a model', invoking, handle),
   ];
 }

@@ -1,5 +1,5 @@
-import { type DataType, stringOffsets, type Tensor } from '../../../core/tensor/tensor.ts';
-import { strictText } from '../../inputs/encodings.ts';
+// The Open Inference Protocol's names for the types of tensors.
+import type { DataType } from './tensor.ts';
 
 export const typeByDatatype = {
   BOOL: 'bool',
@@ -23,11 +23,3 @@ export const datatypes = Object.keys(typeByDatatype) as Datatype[];
 export const datatypeByType = Object.fromEntries(
   datatypes.map((datatype) => [typeByDatatype[datatype], datatype]),
 ) as Record<DataType, Datatype>;
-
-/** The elements of a BYTES tensor, which JSON can carry only if they are UTF-8. */
-export function textsOf({ bytes }: Tensor, field: string, expected?: string): string[] {
-  const offsets = stringOffsets(bytes) ?? [];
-  return offsets
-    .slice(1)
-    .map((end, index) => strictText(bytes.subarray((offsets[index] ?? 0) + 4, end), field, expected));
-}

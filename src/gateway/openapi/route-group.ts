@@ -1,0 +1,79 @@
+// A route is served and described by one call. Nothing here runs between Hono and the handler given to `add`.
+import { type Context, Hono } from 'hono';
+import { z } from 'zod';
+import type { Gateway } from '../gateway.ts';
+import { authenticateAdmin } from '../http/auth.ts';
+import { type ErrorShape, errorHandler, jsonReply } from '../http/reply.ts';
+
+/** Routes give these by name, so that they are built only when the document is. */
+type Replies = Omit<typeof import('./replies.ts') & typeof import('./protocol-replies.ts'), 'pageOf'>;
+export type Schema = z.ZodType | keyof Replies;
+/** A schema for JSON, or one for each media type. Null stands for any bytes. */
+export type Content = Schema | Record<string, Schema | null>;
+
+export interface Details {
+  /** By default, any key. An admin's is checked here; a handler checks any other, wherever its protocol has it. */
+  needs?: 'admin' | 'nothing';
+  query?: z.ZodObject;
+  headers?: z.ZodObject;
+  body?: Content;
+  reply?: Content;
+  /** By status, where that is not just 200. */
+  replies?: Record<string, Content>;
+  /** By default, problem details. */
+  errors?: Content;
+}
+
+/** Such as "GET /v1/files/:id". */
+type Routes = string | string[];
+type Answer<Reply> = (c: Context) => Reply | Promise<Reply>;
+
+export const idIn = (c: Context): string => c.req.param('id') ?? '';
+export const header = (description: string) => z.string().optional().describe(description);
+export const submitting = z.object({
+  'Cancel-After': header('A deadline: seconds, or a duration such as `1h30m`.'),
+  'Idempotency-Key': header('Sending it again gives the same job.'),
+});
+export const plainInput = {
+  'text/plain': z.string(),
+  'application/octet-stream': null,
+  'multipart/form-data': z.looseObject({}),
+};
+
+export class RouteGroup {
+  readonly hono = new Hono();
+  readonly described: (Details & { tag: string; route: string; summary: string })[] = [];
+  readonly #gateway: Gateway;
+  readonly #common: Details & { tag: string };
+
+  constructor(gateway: Gateway, tag: string, common: Details = {}, errorShape?: ErrorShape) {
+    this.#gateway = gateway;
+    this.#common = { tag, ...common };
+    if (errorShape) this.hono.onError(errorHandler(gateway, errorShape));
+  }
+
+  add(routes: Routes, summary: string, details: Details, handler: Answer<Response>): this {
+    const all = { ...this.#common, ...details, summary };
+    for (const route of [routes].flat()) this.described.push({ route, ...all });
+    const forAdmins = (c: Context) => authenticateAdmin(c, this.#gateway) && handler(c);
+    return this.unlisted(routes, all.needs === 'admin' ? forAdmins : handler);
+  }
+
+  /** For a 200 in JSON. Compiles only while the schema fits what `answer` returns. */
+  json<Name extends keyof Replies>(
+    routes: Routes,
+    summary: string,
+    reply: Name | (Details & { reply: Name }),
+    answer: Answer<z.input<Replies[NoInfer<Name>]>>,
+  ): this {
+    const details = typeof reply === 'string' ? { reply } : reply;
+    return this.add(routes, summary, details, async (c) => jsonReply(await answer(c)));
+  }
+
+  /** Served, and left out of the document. */
+  unlisted(routes: Routes, handler: Answer<Response>): this {
+    for (const [method = '', path = ''] of [routes].flat().map((route) => route.split(' ')))
+      this.hono.on(method, path, handler);
+    return this;
+  }
+}
