@@ -6,7 +6,8 @@ import { dirname, join } from 'node:path';
 const redisLibraries = /^(ioredis|bullmq)/;
 const layers = {
   'src/core': { ours: [], refused: /^(node:|ioredis|bullmq|hono)/ },
-  'src/queue': { ours: ['src/core'] },
+  'src/ipc': { ours: ['src/core'], refused: redisLibraries },
+  'src/queue': { ours: ['src/core', 'src/ipc'] },
   'src/gateway': { ours: ['src/core', 'package.json'], refused: /^(node:|ioredis|bullmq)/ },
   'src/gateway/submit': { ours: ['src/core'], refused: /^hono/ },
   'src/storage': { ours: ['src/core'], refused: redisLibraries },
@@ -17,7 +18,7 @@ const layers = {
     ours: ['src', 'package.json', 'workers/supervisor', 'workers/process'],
     refused: redisLibraries,
   },
-  workers: { ours: ['src/core', 'src/queue', 'src/storage', 'types'], refused: redisLibraries },
+  workers: { ours: ['src/core', 'src/ipc', 'src/queue', 'src/storage', 'types'], refused: redisLibraries },
 };
 const entryPoint = /(^src\/entry\/|\/main\.ts$)/;
 const BULLMQ_ADAPTER = 'src/queue/redis/bullmq.ts';

@@ -15,8 +15,9 @@ const roles = {
   Engines: /engine\.js/,
 };
 const input = { x: new Array(16).fill(0.5) };
-const requests = {
-  'plain call': requestBytes('POST', '/predictions/tiny', input),
+const plainCall = requestBytes('POST', '/predictions/tiny', input);
+const queued = {
+  'plain call through Redis': plainCall,
   'stored prediction': requestBytes('POST', '/v1/predictions', { model: 'tiny', input }),
 };
 
@@ -30,11 +31,14 @@ async function cpuDuring(sluice, work) {
 
 const totalMs = (spent) => spent.reduce((sum, { ms }) => sum + ms, 0);
 
-async function costs() {
-  const sluice = await startSluice('serve', { graphs: { tiny: tinyPerceptron() } });
-  const idle = totalMs(await cpuDuring(sluice, () => delay(5000))) / 50;
-  const rows = [['Idle, % of one core', idle, 'under 3%', idle < 3]];
-  for (const [kind, request] of Object.entries(requests)) {
+async function costs(direct) {
+  const sluice = await startSluice('serve', {
+    config: { queue: { direct } },
+    graphs: { tiny: tinyPerceptron() },
+  });
+  const idle = direct ? totalMs(await cpuDuring(sluice, () => delay(5000))) / 50 : undefined;
+  const rows = direct ? [['Idle, % of one core', idle, 'under 3%', idle < 3]] : [];
+  for (const [kind, request] of Object.entries(direct ? { 'direct call': plainCall } : queued)) {
     const load = async (count) => {
       const samples = await closedLoop({ port: sluice.port, request: () => request, callers: 64, count });
       if (!samples.every(succeeded)) throw new Error(`A ${kind} failed.`);
@@ -65,7 +69,10 @@ async function neighbours() {
 }
 
 export default async function run() {
-  const rows = await costs();
-  await cleanUp();
+  const rows = [];
+  for (const direct of [true, false]) {
+    rows.push(...(await costs(direct)));
+    await cleanUp();
+  }
   return report([...rows, ...(await neighbours())]);
 }

@@ -26,6 +26,8 @@ export interface JobSpec {
   pinned?: true;
   /** `origin` is the gateway's public URL, for the links in the delivered prediction. */
   webhook?: { url: string; origin: string };
+  /** Left by a slice that had the job on the direct path, for the next one. */
+  note?: string;
   requestId?: string;
   traceparent?: string;
 }

@@ -1,8 +1,9 @@
+import type { Duplex } from 'node:stream';
 import { getRequestListener } from '@hono/node-server';
 import type { Config } from '../core/config/config.ts';
 import type { Log } from '../core/log.ts';
 import { createApp } from '../gateway/app.ts';
-import { RedisJobStore } from '../queue/job-store.ts';
+import { DirectJobStore } from '../queue/direct/direct-job-store.ts';
 import { keepSweeping } from '../queue/jobs/sweep.ts';
 import { warnOnceReached } from '../queue/redis/inspect.ts';
 import { connectRedis } from '../queue/redis/link.ts';
@@ -12,13 +13,15 @@ import { HttpServer } from './node-server.ts';
 
 export interface NodeGateway {
   url: string;
+  /** Takes the socket of a slice on this host, for the direct path. */
+  connectSlice(socket: Duplex): void;
   /** Stops taking requests, and answers those in hand within `server.shutdown_grace`. */
   close(): Promise<void>;
 }
 
 export async function startNodeGateway(config: Config, redisUrl: string, log: Log): Promise<NodeGateway> {
   const link = connectRedis({ ...config.redis, url: redisUrl }, log);
-  const store = new RedisJobStore(link, config.queue, subscribedChannel(link));
+  const store = new DirectJobStore(link, config.queue, subscribedChannel(link));
   warnOnceReached(link);
   const app = createApp({
     config,
@@ -41,5 +44,5 @@ export async function startNodeGateway(config: Config, redisUrl: string, log: Lo
     await store.close();
     await link.close();
   }
-  return { url, close };
+  return { url, close, connectSlice: (socket) => store.connect(socket) };
 }

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { encodeFrame } from '../../src/core/tensor/frame.ts';
+import { frameReader } from '../../src/ipc/frames.ts';
 import { publicMessage } from '../../workers/engine/failures.ts';
-import { frameReader } from '../../workers/engine/frames.ts';
 import { outputLogger } from '../../workers/engine/output.ts';
 import { explainDeath } from '../../workers/process/death.ts';
 

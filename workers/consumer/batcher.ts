@@ -61,17 +61,27 @@ export class Batcher {
     return cost >= (this.runner.batching.costs?.cap ?? Infinity);
   }
 
+  /** How many jobs are in hand. */
+  get size(): number {
+    return this.#jobs.size;
+  }
+
+  get rowMs(): number | undefined {
+    return this.#typical?.rowMs;
+  }
+
   /** Rows that it could use: one batch beyond the one running, and no more. */
   get rowsWanted(): number {
     if (this.#handedBack) return 0;
-    const { batching, task } = this.runner;
-    const { length = batching.costs?.unit ?? 1, rowMs = Infinity } = this.#typical ?? {};
-    const batch = batching.costs ? Math.min(batching.costs.maxRows, batching.costs.cap / length) : 1;
-    const choice = batching.costs && task.padding ? Math.min(CHOICE.rows, CHOICE.ms / rowMs) : 0;
-    const wanted = Math.ceil(Math.min(LOOK_AHEAD_ROWS_MAX, Math.max(batch, choice, ROUND_TRIP_MS / rowMs)));
     const waiting = this.#pool.reduce((sum, { rows }) => sum + rows, this.#preparing);
     // One large job does not shut out the next caller.
-    return Math.max(wanted - waiting, this.#jobs.size < 2 ? 1 : 0);
+    return Math.max(this.#sizes().lookAhead - waiting, this.#jobs.size < 2 ? 1 : 0);
+  }
+
+  /** The most rows that it holds at once: a running batch, and the look-ahead. */
+  get rowsMax(): number {
+    const { batch, lookAhead } = this.#sizes();
+    return this.#handedBack ? 0 : Math.ceil(batch) + lookAhead;
   }
 
   add(job: ClaimedJob): void {
@@ -106,6 +116,17 @@ export class Batcher {
     this.#halted = true;
     this.#jobs.clear();
     this.#pool = [];
+  }
+
+  #sizes(): { batch: number; lookAhead: number } {
+    const { batching, task } = this.runner;
+    const { length = batching.costs?.unit ?? 1, rowMs = Infinity } = this.#typical ?? {};
+    const batch = batching.costs ? Math.min(batching.costs.maxRows, batching.costs.cap / length) : 1;
+    const choice = batching.costs && task.padding ? Math.min(CHOICE.rows, CHOICE.ms / rowMs) : 0;
+    return {
+      batch,
+      lookAhead: Math.ceil(Math.min(LOOK_AHEAD_ROWS_MAX, Math.max(batch, choice, ROUND_TRIP_MS / rowMs))),
+    };
   }
 
   /** Lets an idle slice have what is waiting here, and takes no more until the running batch ends. */

@@ -1,4 +1,5 @@
 // A slice's one loop: poll for demand, then load, evict or take a lease as placement decides.
+
 import { messageOf } from '../../src/core/errors.ts';
 import { modelTarget, type Target } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
@@ -15,6 +16,7 @@ import type { ClaimedJob, JobOutcome, Lease } from '../../src/queue/leases/lease
 import { type Availability, LeaseClient } from '../../src/queue/leases/lease-client.ts';
 import type { RedisLink } from '../../src/queue/redis/link.ts';
 import type { AssignModels } from '../process/messages.ts';
+import type { DirectCalls } from './direct-calls.ts';
 import { HostedModel } from './hosted-model.ts';
 import { ModelLoop, refuseAll } from './model-loop.ts';
 import type { Reporter } from './reporter.ts';
@@ -51,6 +53,7 @@ export class Consumer {
     workerId: string,
     readonly context: SliceContext,
     readonly reporter: Reporter,
+    readonly direct?: DirectCalls,
   ) {
     const { exclusive, maxModels, memoryBytes } = context.slice;
     this.#capacity = { maxModels: exclusive ? 1 : (maxModels ?? Infinity), memoryBytes };
@@ -257,6 +260,7 @@ export class Consumer {
         },
       },
       this.context.log,
+      this.direct,
     );
     this.#serving = { model, loop };
     loop.done.then(() => {

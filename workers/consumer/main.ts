@@ -1,15 +1,19 @@
+import { Socket } from 'node:net';
+import { DIRECT_FD } from '../../src/queue/direct/protocol.ts';
 import { Counters } from '../../src/queue/redis/counters.ts';
 import { connectRedis } from '../../src/queue/redis/link.ts';
 import type { ConsumerStart } from '../process/messages.ts';
 import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import { Consumer } from './consumer.ts';
+import { DirectCalls } from './direct-calls.ts';
 import { Reporter } from './reporter.ts';
 
-runAsChild<ConsumerStart>('consumer', ({ redis, workerId, slice, allow }, log) => {
+runAsChild<ConsumerStart>('consumer', ({ redis, workerId, slice, allow, direct }, log) => {
   const link = connectRedis(redis, log);
   const reporter = new Reporter(tellSupervisor, new Counters(link));
   const context = { slice, allow, log, environment: process.env };
-  const consumer = new Consumer(link, workerId, context, reporter);
+  const calls = direct ? new DirectCalls(new Socket({ fd: DIRECT_FD })) : undefined;
+  const consumer = new Consumer(link, workerId, context, reporter, calls);
   return {
     assign: (message) => consumer.assign(message),
     async stop() {

@@ -1,9 +1,12 @@
 // A lease on one model: keeps the batcher fed from the lanes, and settles what comes out.
+
 import { limits } from '../../src/core/limits.ts';
 import type { Log } from '../../src/core/log.ts';
+import type { Credit } from '../../src/queue/direct/protocol.ts';
 import type { Claim, ClaimedJob, JobOutcome, Lease } from '../../src/queue/leases/lease.ts';
 import { LeaseLoop } from '../../src/queue/leases/lease-loop.ts';
 import { Batcher, type BatcherListener } from './batcher.ts';
+import type { CallTaker, DirectCalls } from './direct-calls.ts';
 import type { Runner } from './runner.ts';
 
 export interface ModelLoopListener extends Omit<BatcherListener, 'onOutcome'> {
@@ -20,25 +23,35 @@ const COURTESY_MS = 15;
  */
 const GATHER = { share: 0.2, msMin: 1, msMax: 20, msWellFed: 100 };
 
-export class ModelLoop extends LeaseLoop {
+/** Credit needs a lease, so a slice that has had direct calls keeps its lease for the next one. */
+const DIRECT_LINGER_MS = 60_000;
+
+export class ModelLoop extends LeaseLoop implements CallTaker {
   readonly startedAt = performance.now();
   readonly #batcher: Batcher;
   #holdClaimsUntil = 0;
   #gatherMs = 0;
+  /** Whether the last claim left the lanes with nothing for this slice. */
+  #isParked = false;
+  /** Whether it was busy when it last looked at its capacity, and whether the queue was told so. */
+  #wasBusy = false;
+  #isKnownBusy = false;
 
   constructor(
     lease: Lease,
     readonly runner: Runner,
     readonly listener: ModelLoopListener,
     log: Log,
+    readonly direct?: DirectCalls,
   ) {
     super(lease);
     const events: BatcherListener = {
-      onOutcome: (outcome) => this.settle(outcome),
+      onOutcome: (outcome) => direct?.settle(outcome) || this.settle(outcome),
       onSuccess: (active) => listener.onSuccess(active),
       onBatch: (batch) => {
         this.#holdClaimsUntil = 0;
         this.#gatherMs = Math.min(GATHER.msMax, batch.ms * GATHER.share);
+        this.activeAt = performance.now();
         listener.onBatch(batch);
         this.wakeup.wake();
       },
@@ -48,15 +61,36 @@ export class ModelLoop extends LeaseLoop {
       },
     };
     this.#batcher = new Batcher(runner, events, log);
+    direct?.handTo(this);
     this.start();
+    this.done = this.done.then(() => direct?.handTo(undefined));
   }
 
   get isIdle(): boolean {
     return this.isEmpty && this.claimAt > 0;
   }
 
+  credit(): Credit | null {
+    if (this.isClosing) return null;
+    const { rowsMax, rowMs, size } = this.#batcher;
+    // Whatever waits in a lane goes first, so that priority and fairness hold.
+    const isOwed = !this.#isParked || (performance.now() >= this.claimAt && this.#batcher.rowsWanted === 0);
+    const claimed = size - (this.direct?.size ?? 0);
+    return { target: this.lease.target, rows: isOwed ? 0 : Math.max(0, rowsMax - claimed), rowMs };
+  }
+
+  take(job: ClaimedJob): boolean {
+    if (this.isClosing || this.lease.ended || job.target !== this.lease.target || this.listener.screen(job))
+      return false;
+    this.lingerMs = DIRECT_LINGER_MS;
+    this.activeAt = performance.now();
+    this.#batcher.add(job);
+    return true;
+  }
+
   override close(): void {
     super.close();
+    this.direct?.updateCredit();
     this.#batcher.shed();
   }
 
@@ -64,12 +98,15 @@ export class ModelLoop extends LeaseLoop {
     if (!this.isEmpty && this.#gatherMs >= GATHER.msMin)
       this.#holdClaimsUntil =
         performance.now() + (this.#batcher.isWellFed ? GATHER.msWellFed : this.#gatherMs);
+    // The queue may take a slice that is busy with direct calls for an idle one, and so wake no other.
+    this.mustReport ||= this.isBusy && !this.#isKnownBusy;
     super.onWake();
   }
 
   override onLost(): void {
     this.#batcher.halt();
     super.onLost();
+    this.direct?.handTo(undefined);
   }
 
   onDrop(id: string): void {
@@ -85,7 +122,16 @@ export class ModelLoop extends LeaseLoop {
     return !this.isEmpty;
   }
 
+  protected override get holdsClaimedJobs(): boolean {
+    return this.#batcher.size > (this.direct?.size ?? 0);
+  }
+
+  protected step(): undefined {
+    this.direct?.updateCredit();
+  }
+
   protected rowsWanted(now: number): number {
+    this.#wasBusy = this.isBusy;
     return now < this.#holdClaimsUntil ? 0 : this.#batcher.rowsWanted;
   }
 
@@ -93,13 +139,16 @@ export class ModelLoop extends LeaseLoop {
     return now < this.#holdClaimsUntil ? this.#holdClaimsUntil : Infinity;
   }
 
-  protected accept({ jobs }: Claim): void {
+  protected accept({ jobs, parked }: Claim): void {
+    this.#isParked = parked;
     if (jobs.length > 0 && this.isEmpty) this.#holdClaimsUntil = performance.now() + COURTESY_MS;
     for (const job of jobs) {
+      job.note ??= job.spec.note;
       const outcome = this.isClosing ? ({ id: job.id, state: 'queued' } as const) : this.listener.screen(job);
       if (outcome) this.settle(outcome);
       else this.#batcher.add(job);
     }
+    this.#isKnownBusy = this.#wasBusy || jobs.length > 0;
     if (this.isIdle) this.listener.onIdle();
   }
 }

@@ -5,13 +5,13 @@ import type { DeathReport } from '../../src/core/catalogue.ts';
 import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { decodeFrame } from '../../src/core/tensor/frame.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import { frameReader, writeFrame } from '../../src/ipc/frames.ts';
 import { explainDeath, type KillReason, type ProcessExit, type Verdict } from '../process/death.ts';
 import { killGroup, spawnBound } from '../process/spawn.ts';
 import { type Watch, watchChild } from '../process/watch-child.ts';
 import { engineCommand } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
 import { explainLoadFailure, explainMissingPython, publicMessage } from './failures.ts';
-import { frameReader, writeFrame } from './frames.ts';
 import { outputLogger } from './output.ts';
 import { CHANNEL_FD, type Failure, isFailure, type Load, type Loaded } from './protocol.ts';
 
@@ -41,6 +41,7 @@ class EngineProcess {
     this.child = spawnBound(command, 'KILL', { env, output: ['pipe', 'pipe', 'pipe'] });
     this.watch = watchChild(this.child, {
       memoryLimitBytes: this.memoryLimitBytes,
+      killsSuspended: true,
       onLine: outputLogger(log, { model: model.name, engine: this.child.pid }),
     });
     this.socket = this.child.stdio?.[CHANNEL_FD] as Socket | undefined;

@@ -29,3 +29,7 @@ export function oomKillCount(): number | undefined {
   const count = OOM_KILLS.exec(readKernelFile(counterFile))?.[1];
   return count === undefined ? undefined : Number(count);
 }
+
+/** Whether a signal such as SIGSTOP has suspended it. A debugger's stop does not count. */
+export const isSuspended = (pid: number | undefined): boolean =>
+  /^State:\s*T/m.test(readKernelFile(`/proc/${pid}/status`));

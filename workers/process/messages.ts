@@ -21,6 +21,8 @@ export interface ConsumerStart extends Start {
   slice: SlicePlan;
   /** `webhooks.allow`, which also admits image URLs. */
   allow: string[];
+  /** Set if it has a socket to a gateway, for the direct path. */
+  direct: boolean;
 }
 
 export interface RelayStart extends Start {

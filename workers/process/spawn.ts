@@ -8,7 +8,7 @@ let hasSetpriv: boolean | undefined;
 
 // The subshell outlives `exec`, and reads until the parent's end of standard input closes.
 const watchdog =
-  'exec 9<&0; (trap "" INT TERM HUP; read _ <&9; kill -s "$0" $$) >/dev/null 2>&1 3>&- & exec "$@" </dev/null';
+  'exec 9<&0; (trap "" INT TERM HUP; read _ <&9; kill -s "$0" $$) >/dev/null 2>&1 3>&- 4>&- & exec "$@" </dev/null';
 
 /**
  * Starts a program that gets `signal` when this process dies, however it dies and whatever the

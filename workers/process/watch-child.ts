@@ -3,7 +3,7 @@ import type { ChildProcess } from 'node:child_process';
 import type { Readable } from 'node:stream';
 import { stripVTControlCharacters } from 'node:util';
 import type { KillReason, ProcessExit } from './death.ts';
-import { memoryOf, oomKillCount } from './memory.ts';
+import { isSuspended, memoryOf, oomKillCount } from './memory.ts';
 
 const TAIL_LINES = 30;
 const TAIL_LINE_LENGTH_MAX = 500;
@@ -12,6 +12,8 @@ const PENDING_LENGTH_MAX = 65_536;
 /** Memory is read often while it grows, and seldom while it does not. */
 const SAMPLE_MS = { growing: 20, limited: 250, steady: 1000 };
 const GROWTH_BYTES = 2 ** 20;
+/** Summed over samples, so that suspending a whole host and resuming it kills nothing. */
+const SUSPENDED_MS_MAX = 3000;
 /** A grandchild may hold the pipes open for ever. */
 const DRAIN_MS = 500;
 
@@ -20,6 +22,8 @@ export interface WatchOptions {
   onLine?(line: string): void;
   /** The child is killed once it has held more than this. */
   memoryLimitBytes?: number;
+  /** Kills a child that stays suspended, since it would hold its work until a timeout of minutes. */
+  killsSuspended?: boolean;
 }
 
 export interface Watch {
@@ -43,11 +47,15 @@ function readLines(stream: Readable | null, onLine: (line: string) => void): voi
 }
 
 /** Call it in the same tick as the spawn. */
-export function watchChild(child: ChildProcess, { onLine, memoryLimitBytes }: WatchOptions = {}): Watch {
+export function watchChild(
+  child: ChildProcess,
+  { onLine, memoryLimitBytes, killsSuspended }: WatchOptions = {},
+): Watch {
   const stderr: string[] = [];
   let killedFor: KillReason | undefined;
   let spawnError: string | undefined;
   let peak = 0;
+  let suspendedMs = 0;
   // The older of two readings is the baseline: the newer may fall between a kill and the exit.
   let oomKills = [oomKillCount(), oomKillCount()];
   let timer: NodeJS.Timeout | undefined;
@@ -67,6 +75,8 @@ export function watchChild(child: ChildProcess, { onLine, memoryLimitBytes }: Wa
 
   function sample(before: number, pauseMs: number): void {
     const now = checkMemory();
+    suspendedMs = killsSuspended && isSuspended(child.pid) ? suspendedMs + pauseMs : 0;
+    if (suspendedMs >= SUSPENDED_MS_MAX) kill({ why: 'silence', ms: suspendedMs });
     if (now > 0) oomKills = [oomKills[1], oomKillCount()];
     const longest = memoryLimitBytes ? SAMPLE_MS.limited : SAMPLE_MS.steady;
     const nextMs = now > before + GROWTH_BYTES ? SAMPLE_MS.growing : Math.min(longest, pauseMs * 2);

@@ -66,7 +66,7 @@ export class RelayLoop extends LeaseLoop {
     return this.#waiting.length > 0 ? this.#askAt : Infinity;
   }
 
-  protected override async step(): Promise<void> {
+  protected async step(): Promise<void> {
     if (this.isClosing) this.#handBack(0);
     if (performance.now() >= this.dueAt()) await this.#ask();
   }

@@ -23,6 +23,7 @@ export interface ChildPoolOptions {
   common: Omit<Start, 'workerId'>;
   onMessage(message: ToSupervisor): void;
   onExit: ChildOptions['onExit'];
+  onDirectSocket: ChildOptions['onDirectSocket'];
 }
 
 interface Slice {
@@ -129,13 +130,20 @@ export class ChildPool {
   }
 
   #startSlice(plan: SlicePlan): Slice {
-    const { config, environment, common, onMessage, onExit } = this.options;
+    const { config, environment, common, onMessage, onExit, onDirectSocket } = this.options;
     const consumer = new SupervisedChild({
       program: 'consumer',
       slice: plan,
       environment,
+      onDirectSocket,
       greeting: (workerId) => {
-        const start: ConsumerStart = { ...common, workerId, slice: plan, allow: config.webhooks.allow };
+        const start: ConsumerStart = {
+          ...common,
+          workerId,
+          slice: plan,
+          allow: config.webhooks.allow,
+          direct: Boolean(onDirectSocket),
+        };
         return this.#assignment ? [start, this.#assignment] : [start];
       },
       onMessage(message) {

@@ -1,12 +1,15 @@
 // Keeps one child process running: restarts it, explains its deaths, and ends it if it hangs.
+
 import type { ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import type { Duplex } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { DeathReport } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { SlicePlan } from '../../src/core/resolved-model.ts';
+import { DIRECT_FD } from '../../src/queue/direct/protocol.ts';
 import { explainDeath } from '../process/death.ts';
 import type { Start, ToChild, ToSupervisor } from '../process/messages.ts';
 import { failuresAfter, restartDelayMs } from '../process/restarts.ts';
@@ -20,6 +23,8 @@ export interface ChildOptions {
   environment: Environment;
   /** What each new process is told first. */
   greeting(workerId: string): [Start, ...ToChild[]];
+  /** If set, each new process gets a socket for the direct path, and this gets the other end. */
+  onDirectSocket?(socket: Duplex): void;
   onMessage(message: ToSupervisor): void;
   /** Called whenever a process has gone; with no report if it was asked to. */
   onExit(workerId: string, report?: DeathReport): void;
@@ -104,7 +109,7 @@ export class SupervisedChild {
   }
 
   #spawn(): ChildProcess {
-    const { program, slice, environment } = this.options;
+    const { program, slice, environment, onDirectSocket } = this.options;
     const command = [
       ...(slice?.pinned ? pinnedTo(slice.cores) : []),
       process.execPath,
@@ -113,7 +118,7 @@ export class SupervisedChild {
     ];
     return spawnBound(command, 'KILL', {
       env: { ...environment, ORT_DISABLE_TELEMETRY: '1' },
-      output: ['pipe', 'pipe', 'ipc'],
+      output: ['pipe', 'pipe', 'ipc', onDirectSocket ? 'pipe' : 'ignore'],
       // An example input may hold 64-bit integers.
       serialization: 'advanced',
       // A group of its own lets us end whatever it started.
@@ -136,6 +141,8 @@ export class SupervisedChild {
       if (message.type === 'alive') current.aliveAt = performance.now();
       onMessage(message);
     });
+    const directSocket = child.stdio[DIRECT_FD];
+    if (directSocket) this.options.onDirectSocket?.(directSocket as Duplex);
     for (const message of greeting(workerId)) this.send(message);
 
     const ending = await watch.ended;

@@ -1,5 +1,6 @@
 // One host's workers. It holds no job, so its own death loses nothing: the children end with it,
 // and their leases lapse.
+import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, ModelEntry } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
@@ -29,6 +30,8 @@ export interface SupervisorOptions {
   environment: Environment;
   logSettings: LogSettings;
   log: Log;
+  /** Set where a gateway in this process takes the direct path. */
+  onDirectSocket?(socket: Duplex): void;
   onPublished?(publication: Publication): void;
 }
 
@@ -72,6 +75,7 @@ export class Supervisor {
       plans: host.slices,
       environment,
       common: { type: 'start', redis, queue: config.queue, log: options.logSettings },
+      onDirectSocket: options.onDirectSocket,
       onMessage: (message) => this.#hear(message),
       onExit: (workerId, report) => this.#afterExit(workerId, report),
     });

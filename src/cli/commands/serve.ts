@@ -50,6 +50,8 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
       environment,
       logSettings,
       log,
+      onDirectSocket:
+        config.queue.direct && config.redis.durability === 'written' ? gateway.connectSlice : undefined,
       onPublished(publication) {
         for (const listener of listeners) listener(publication);
       },

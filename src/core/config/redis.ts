@@ -31,5 +31,9 @@ export type RedisSettings = z.output<typeof redisSettings>;
 export const queueSettings = z.strictObject({
   max_bytes: size.prefault('1GiB').describe('The most that jobs and their results may hold in Redis.'),
   keep_results: duration.prefault('1h').describe('How long a finished prediction can be polled.'),
+  direct: z
+    .boolean()
+    .default(true)
+    .describe('In `sluice serve`, let plain calls skip Redis while nothing is waiting.'),
 });
 export type QueueSettings = z.output<typeof queueSettings>;

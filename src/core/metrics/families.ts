@@ -37,7 +37,7 @@ function queueFamilies(targets: Target[], hosts: HostStatus[], { backlogs, count
     ),
     counter(
       'sluice_jobs_accepted_total',
-      'Jobs stored.',
+      'Jobs accepted.',
       each((target) => totalOf(counters, 'accepted', target)),
     ),
     counter(
@@ -70,6 +70,11 @@ function modelFamilies(models: Target[], counters: Totals) {
       'sluice_engine_busy_seconds_total',
       'Time that engines spent on batches.',
       totalsFor(models, counters, 'run_ms', 1000),
+    ),
+    counter(
+      'sluice_direct_calls_total',
+      'Plain calls that did not go through Redis.',
+      totalsFor(models, counters, 'direct'),
     ),
     counter(
       'sluice_model_loads_total',

@@ -12,6 +12,11 @@ export abstract class LeaseLoop implements LeaseListener {
   protected readonly wakeup = new Wakeup();
   /** When to claim next. Infinite while the queue has promised to wake us. */
   protected claimAt = 0;
+  /** How long it keeps an idle lease. */
+  protected lingerMs: number = limits.lingerMs;
+  protected activeAt = performance.now();
+  /** Set to have the queue told now how this worker stands, even if it wants nothing. */
+  protected mustReport = false;
   readonly #outcomes: JobOutcome[] = [];
   #busySince: number | undefined;
 
@@ -25,7 +30,7 @@ export abstract class LeaseLoop implements LeaseListener {
   protected abstract dueAt(now: number): number;
   protected abstract accept(claim: Claim): void;
   /** Its own work, at the start of each pass. */
-  protected step?(): Promise<void>;
+  protected abstract step(): Promise<void> | undefined;
   abstract onDrop(id: string): void;
 
   onWake(): void {
@@ -43,6 +48,10 @@ export abstract class LeaseLoop implements LeaseListener {
     this.wakeup.wake();
   }
 
+  protected get holdsClaimedJobs(): boolean {
+    return !this.isEmpty;
+  }
+
   protected start(): void {
     this.lease.listener = this;
     this.done = this.#run();
@@ -54,19 +63,18 @@ export abstract class LeaseLoop implements LeaseListener {
   }
 
   async #run(): Promise<void> {
-    let activeAt = performance.now();
     for (;;) {
-      if (this.step) await this.step();
+      await this.step();
       if (this.isClosing && this.isEmpty) break;
       const now = performance.now();
       const want = this.isClosing ? 0 : this.rowsWanted(now);
       const claimAt = want > 0 ? this.claimAt : Infinity;
-      if (this.#outcomes.length > 0 || now >= claimAt) {
+      if (this.#outcomes.length > 0 || now >= claimAt || this.mustReport) {
         await this.#settleAndClaim(want);
-        activeAt = performance.now();
+        this.activeAt = performance.now();
         continue;
       }
-      const lingersUntil = this.isEmpty ? activeAt + limits.lingerMs : now + limits.tickMs;
+      const lingersUntil = this.isEmpty ? this.activeAt + this.lingerMs : now + limits.tickMs;
       if (now >= lingersUntil) break;
       await this.wakeup.sleep(Math.max(0, Math.ceil(Math.min(lingersUntil, claimAt, this.dueAt(now)) - now)));
       // The rest of a batch's outcomes are a few promise steps behind the first.
@@ -80,13 +88,14 @@ export abstract class LeaseLoop implements LeaseListener {
     const busyMs = outcomes.length > 0 ? this.#takeBusyMs() : 0;
     // A wake-up during the call must not be overwritten by its reply.
     this.claimAt = Infinity;
+    this.mustReport = false;
     const sentAt = performance.now();
     const claim = await this.lease.settleAndClaim({ outcomes, busyMs, want, busy: this.isBusy });
     if (!claim) return this.close();
 
     const nextStartAt = performance.now() + (claim.nextStartMs ?? Infinity);
     this.claimAt = Math.min(this.claimAt, claim.parked ? nextStartAt : 0);
-    if (claim.jobs.length > 0 && this.isEmpty) this.#busySince = sentAt;
+    if (claim.jobs.length > 0 && !this.holdsClaimedJobs) this.#busySince = sentAt;
     this.accept(claim);
   }
 
@@ -94,7 +103,7 @@ export abstract class LeaseLoop implements LeaseListener {
   #takeBusyMs(): number {
     const now = performance.now();
     const busyMs = now - (this.#busySince ?? now);
-    this.#busySince = this.isEmpty ? undefined : now;
+    this.#busySince = this.holdsClaimedJobs ? now : undefined;
     return busyMs;
   }
 }

@@ -1,7 +1,7 @@
-// Frames over a stream, as the consumer reads and writes them.
+// Frames over a stream between two processes of one host.
 import type { Writable } from 'node:stream';
-import { frameParts } from '../../src/core/tensor/frame.ts';
-import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import { frameParts } from '../core/tensor/frame.ts';
+import type { Tensors } from '../core/tensor/tensor.ts';
 
 /** One system call, with no copy of the tensors. */
 export function writeFrame(stream: Writable, tensors: Tensors, head: unknown): void {

@@ -1,0 +1,97 @@
+// A plain call ends with its connection, and the gateway holds its bytes, so storing it buys only order
+// in a burst and a retry. This store sends it straight to a slice that has credit, and to Redis otherwise.
+import type { Duplex } from 'node:stream';
+import { type Job, newJobId } from '../../core/job.ts';
+import type { NewJob, QueueOverview, Submission, Wait } from '../../core/job-store.ts';
+import { RedisJobStore } from '../job-store.ts';
+import { Counters } from '../redis/counters.ts';
+import { chooseSlice } from './choose-slice.ts';
+import { type Answer, SliceClient } from './slice-client.ts';
+
+const overdue: Answer = {
+  state: 'failed',
+  report: { code: 'deadline_exceeded', error: 'The deadline passed before the job finished.' },
+};
+
+/** Everything else needs what only Redis has: a record, a schedule, or a place in line. */
+const mayGoDirect = ({ pollable, priority, allowance, spec }: NewJob) =>
+  !pollable && priority === 'high' && !allowance.rate && !spec.webhook;
+
+export class DirectJobStore extends RedisJobStore {
+  #slices: SliceClient[] = [];
+  readonly #counters = new Counters(this.link);
+
+  /** `socket` leads to a consumer that has just been started. */
+  connect(socket: Duplex): void {
+    const slice = new SliceClient(socket);
+    this.#slices.push(slice);
+    socket.on('close', () => {
+      this.#slices = this.#slices.filter((other) => other !== slice);
+    });
+  }
+
+  override submit(job: NewJob, wait?: Wait): Promise<Submission> {
+    if (!wait || !mayGoDirect(job)) return super.submit(job, wait);
+    const call = { target: job.target, rows: job.rows, bytes: job.payload.length };
+    const slice = chooseSlice(this.#slices, call, (this.cache.latest?.catalogue.hosts.length ?? 0) > 1);
+    return slice ? this.#send(slice, job, wait) : super.submit(job, wait);
+  }
+
+  override async overview(): Promise<QueueOverview> {
+    await this.#counters.flush();
+    const overview = await super.overview();
+    for (const { credit, running } of this.#slices) {
+      const backlog = overview.backlogs.find(({ target }) => target === credit?.target);
+      if (backlog) backlog.running += running;
+    }
+    return overview;
+  }
+
+  override endWaits(): void {
+    for (const slice of this.#slices) slice.withdrawAll();
+    super.endWaits();
+  }
+
+  override async close(): Promise<void> {
+    await super.close();
+    await this.#counters.flush();
+  }
+
+  async #send(slice: SliceClient, job: NewJob, wait: Wait): Promise<Submission> {
+    const { target, owner, priority, spec, timeoutMs = Infinity } = job;
+    const [id, createdAt] = [newJobId(), Date.now()];
+    const ms = Math.min(timeoutMs, wait.timeoutMs);
+    const answered = slice.send({ type: 'call', id, target, spec, ms }, job.payload, job.rows);
+    const timer = setTimeout(() => slice.withdraw(id, timeoutMs <= wait.timeoutMs ? overdue : undefined), ms);
+    wait.onHangUp(() => slice.withdraw(id));
+    const answer = await answered;
+    clearTimeout(timer);
+
+    const now = Date.now();
+    if (answer.state === 'queued') {
+      const left = (total: number) => Math.max(1, total - (now - createdAt));
+      const rest = {
+        ...job,
+        spec: { ...spec, note: answer.note },
+        timeoutMs: job.timeoutMs && left(timeoutMs),
+      };
+      return super.submit(rest, { ...wait, timeoutMs: left(wait.timeoutMs) });
+    }
+    this.#counters.add(`direct|${target}`, 1);
+    this.#counters.add(`accepted|${target}`, 1);
+    this.#counters.add(`${answer.state === 'withdrawn' ? 'abandoned' : answer.state}|${target}`, 1);
+    const sent: Job = {
+      id,
+      target,
+      owner,
+      priority,
+      spec,
+      state: 'running',
+      createdAt,
+      startAt: createdAt,
+      startedAt: createdAt,
+      attempts: 0,
+    };
+    return { job: answer.state === 'withdrawn' ? sent : Object.assign(sent, answer, { finishedAt: now }) };
+  }
+}
