@@ -1,7 +1,7 @@
 // A `sluice serve` for one model and one command. It shares no port, Redis or folder with any other.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -15,6 +15,7 @@ import type { SliceSettings } from '../core/config/slices.ts';
 import { SetupError } from '../core/errors.ts';
 import { formatDuration } from '../core/text.ts';
 import type { Status } from '../gateway/openapi/replies.ts';
+import { derivedFolder } from '../storage/data-dir.ts';
 import { Client, type ListedModel } from './client.ts';
 
 export interface PrivateSettings {
@@ -22,6 +23,8 @@ export interface PrivateSettings {
   model: ModelSettings;
   slices: SliceSettings;
   server: Pick<Config['server'], 'max_body'>;
+  /** Where to keep derived graphs, if they should outlast it. */
+  derivedDir?: string;
 }
 
 const POLL_MS = 200;
@@ -99,6 +102,7 @@ export async function withPrivateService<T>(
   use: (client: Client, model: ListedModel) => Promise<T>,
 ): Promise<T> {
   const folder = mkdtempSync(join(tmpdir(), 'sluice-'));
+  if (settings.derivedDir) symlinkSync(settings.derivedDir, derivedFolder(folder));
   const secret = randomUUID();
   const env = {
     ...withoutSettings(environment),

@@ -1,5 +1,6 @@
 // What workers publish in Redis, and what a gateway concludes from it without loading a model.
-import type { TaskName } from './config/models.ts';
+import type { Agreement } from './agreement.ts';
+import type { ModelSettings, TaskName } from './config/models.ts';
 import type { Json } from './json.ts';
 import type { StageTotals } from './stages.ts';
 import type { Signature } from './tensor/tensor.ts';
@@ -24,6 +25,9 @@ export interface ModelEntry {
   /** Null until the files have been read. `custom` is the user's own code, with an input only it can check. */
   task: TaskName | 'custom' | null;
   facts?: ModelFacts;
+  /** Both are set when it runs at a lower precision than its files have. */
+  precision?: ModelSettings['precision'];
+  agreement?: Agreement;
 }
 
 export interface UpstreamEntry {

@@ -1,3 +1,4 @@
+import type { Agreement } from './agreement.ts';
 import type { ModelSettings, TaskName } from './config/models.ts';
 
 /** One version of a model, with its files on this host. The supervisor resolves it; consumers load it. */
@@ -9,6 +10,8 @@ export interface ResolvedModel {
   runtime: 'onnx' | 'python';
   /** The graph or the Python module. */
   path: string;
+  /** A graph made from `path`, which engines load in its place. */
+  derived?: { path: string; agreement?: Agreement };
   /** Where to look for a tokenizer and other settings, in order: its own folder, then its origin's. */
   folders: string[];
   task: TaskName | 'custom';

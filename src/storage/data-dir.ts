@@ -2,6 +2,9 @@ import { accessSync, constants, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
 
+/** Graphs made from models' files. It may be removed while Sluice is stopped. */
+export const derivedFolder = (dataDir: string): string => join(dataDir, 'derived');
+
 export function makeDataDir(folder: string): void {
   try {
     const isNew = mkdirSync(folder, { recursive: true, mode: 0o700 }) !== undefined;

@@ -25,6 +25,7 @@ export function resolved(settings, { name = 'model', ...options } = {}) {
   return resolveModel(name, modelSettings.parse(settings), {
     environment: process.env,
     log: silentLog,
+    provider: 'cpu',
     ...options,
   });
 }

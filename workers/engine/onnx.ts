@@ -78,7 +78,7 @@ function fromRuntime({ type, dims, data }: Ort.Tensor): Tensor {
   return { type, shape, bytes: new Uint8Array(data.buffer, data.byteOffset, data.byteLength) };
 }
 
-export async function loadGraph({ path, threads, provider }: Load): Promise<Graph> {
+export async function loadGraph({ path, threads, provider }: Omit<Load, 'options'>): Promise<Graph> {
   const ort = loadRuntime();
   const session = await ort.InferenceSession.create(path, {
     // Named alone, a provider that is missing fails the load.

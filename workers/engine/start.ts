@@ -69,7 +69,7 @@ class EngineProcess {
   async load(): Promise<Loaded> {
     const { model, slice } = this.options;
     const load: Load = {
-      path: model.path,
+      path: model.derived?.path ?? model.path,
       threads: slice.threads,
       provider: slice.provider,
       options: stringifyJson(model.settings.options),

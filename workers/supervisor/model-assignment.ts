@@ -36,6 +36,14 @@ export function afterReport(assignment: ModelAssignment, report: ModelReport): M
   return aboutTheNew ? { ...assignment, assigned: proven.model, error: report.error } : assignment;
 }
 
+function describeVersion(name: string, { version, settings, derived }: ResolvedModel) {
+  return {
+    name,
+    version,
+    ...(derived?.agreement && { precision: settings.precision, agreement: derived.agreement }),
+  };
+}
+
 /**
  * Until a slice has loaded the model, the catalogue's `lasting` entry stands. But an idle model is
  * loaded only by a job, which another version's signature might turn away.
@@ -45,9 +53,9 @@ export function entryOf(
   state: ModelState,
   lasting?: ModelEntry,
 ): ModelEntry {
-  if (proven) return { name, version: proven.model.version, task: proven.facts.task, facts: proven.facts };
+  if (proven) return { ...describeVersion(name, proven.model), task: proven.facts.task, facts: proven.facts };
   if (lasting && (assigned?.version === lasting.version || state !== 'idle')) return lasting;
-  if (assigned) return { name, version: assigned.version, task: assigned.task };
+  if (assigned) return { ...describeVersion(name, assigned), task: assigned.task };
   return { name, version: createHash('sha256').update(`provisional ${name}`).digest('hex'), task: null };
 }
 

@@ -68,12 +68,18 @@ export class ModelResolver {
     this.onChange();
   }
 
+  #derivedGraphs(name: string): string[] {
+    const { assigned, proven } = this.#byName.get(name) ?? {};
+    return [assigned, proven?.model].flatMap((model) => model?.derived?.path ?? []);
+  }
+
   async #read(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
     let failures = 0;
     while (!signal.aborted) {
       try {
         const source = currentSource(settings.source);
-        const assigned = await resolveModel(name, { ...settings, source }, { ...this.options, signal });
+        const options = { ...this.options, signal, inUse: this.#derivedGraphs(name) };
+        const assigned = await resolveModel(name, { ...settings, source }, options);
         if (!signal.aborted)
           this.#change(name, (assignment) => ({ ...assignment, assigned, error: undefined }));
         failures = 0;

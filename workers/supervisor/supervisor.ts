@@ -67,8 +67,15 @@ export class Supervisor {
       describe: (lasting) => this.#describe(lasting),
       onPublished,
     });
-    this.#resolver = new ModelResolver({ environment, log, onProgress: showDownloads(process.stderr) }, () =>
-      this.#assign(),
+    this.#resolver = new ModelResolver(
+      {
+        environment,
+        log,
+        dataDir: config.redis.data_dir,
+        provider: config.slices.provider,
+        onProgress: showDownloads(process.stderr),
+      },
+      () => this.#assign(),
     );
     this.#children = new ChildPool({
       config,

@@ -1,4 +1,6 @@
-import { existsSync } from 'node:fs';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { readMachine } from '../../../workers/supervisor/machine.ts';
 import { listModels } from '../../../workers/supervisor/model-list.ts';
 import type { RowFlags } from '../../bulk/row.ts';
@@ -6,12 +8,14 @@ import type { Environment } from '../../core/config/config.ts';
 import { nameOfSource } from '../../core/config/source-name.ts';
 import { SetupError } from '../../core/errors.ts';
 import { quote, suggest } from '../../core/text.ts';
+import type { Status } from '../../gateway/openapi/replies.ts';
 import { exitOnSignals, LoadFailure, withPrivateService } from '../private-service.ts';
 import { runningHosts } from '../running-instance.ts';
 import { loadSettings } from '../settings/load.ts';
 import { absoluteSource } from '../settings/paths.ts';
 import { Progress } from '../terminal.ts';
 import { measure, measureWithin } from './tune/measure.ts';
+import { type Comparison, comparePrecisions, type Measured } from './tune/precision.ts';
 import { contenders, type Entry, rank } from './tune/ranking.ts';
 import { describeResults, nameOf } from './tune/report.ts';
 import { readSamples } from './tune/samples.ts';
@@ -66,16 +70,23 @@ export async function tune(
   const progress = new Progress();
   let samples: string[] | undefined;
 
-  function measureSplit({ split }: Entry) {
-    const trial = { name, model, slices: split.settings, server: config.server };
+  // Every trial shares it, so that a graph is derived only once.
+  const derivedDir = mkdtempSync(join(tmpdir(), 'sluice-'));
+  process.on('exit', () => rmSync(derivedDir, { recursive: true, force: true, maxRetries: 5 }));
+
+  function measureSplit({ split }: Entry, settings = model): Promise<Measured> {
+    const trial = { name, model: settings, slices: split.settings, server: config.server, derivedDir };
     return withPrivateService(trial, environment, async (client, listed) => {
       samples ??= await readSamples(input, { model: listed, flags, note: (text) => progress.say(text) });
       const load = { client, model: name, samples, windowMs: flags.duration };
-      if (!flags.latency) return measure(load, callers);
-      return measureWithin(flags.latency, callers, (count) => measure(load, count));
+      const at = (count: number) => measure(load, count);
+      const figures = await (flags.latency ? measureWithin(flags.latency, callers, at) : at(callers));
+      const [status] = (await client.read<Status>('/v1/status')).models;
+      return { ...figures, agreement: status?.agreement ?? null };
     });
   }
 
+  let comparison: Comparison | undefined;
   try {
     let done = 0;
     let field = entries;
@@ -95,10 +106,17 @@ export async function tune(
       if (round % 2 === 1) field.reverse();
       if (field.length === 1 && round > 1) break;
     }
+    const [best] = rank(entries, flags.latency);
+    if (best && config.slices.provider === 'cpu' && !/\.py$/i.test(model.source)) {
+      progress.update('comparing with int8', 1);
+      comparison = await comparePrecisions(flags.rounds, (precision) =>
+        measureSplit(best.entry, { ...model, precision }),
+      );
+    }
   } finally {
     progress.stop();
   }
   const standings = rank(entries, flags.latency);
-  console.log(describeResults(entries, standings, flags.latency));
+  console.log(describeResults(entries, standings, flags.latency, comparison));
   return standings[0]?.meetsTarget ? 0 : 1;
 }

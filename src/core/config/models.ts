@@ -18,6 +18,10 @@ export const modelSettings = z.strictObject({
     .describe('An `.onnx` file, a `.py` file, a folder, or `hf:owner/repo[@revision]`.'),
   file: z.string().min(1).optional().describe('The graph to use, within a folder or repository.'),
   task: z.enum(taskNames).optional().describe('What the model does. By default, as its files say.'),
+  precision: z
+    .enum(['int8'])
+    .optional()
+    .describe("Run a float32 graph's matrix products in 8 bits, on the CPU. By default, as the files are."),
   pooling: z.enum(['mean', 'cls', 'max', 'lasttoken']).optional().describe('How token vectors become one.'),
   normalize: z.boolean().optional().describe('Scale embeddings to unit length.'),
   max_tokens: count.optional().describe('Where text is cut.'),

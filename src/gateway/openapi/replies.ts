@@ -1,5 +1,6 @@
 // What the native API sends. The dashboard and the commands take their types from here too.
 import { z } from 'zod';
+import { agreementMeasures } from '../../core/agreement.ts';
 import { errorCodes } from '../../core/errors.ts';
 import { byStage } from '../../core/stages.ts';
 
@@ -98,6 +99,11 @@ const modelStatus = z.object({
   bottleneck: z.string().nullable().describe('What slows its jobs, in words that may change.'),
   max_batch: count.nullable(),
   unbatched_because: z.string().nullable(),
+  precision: z.enum(['int8']).nullable().describe('Null when it runs as its files are.'),
+  agreement: z
+    .object({ measure: z.enum(agreementMeasures), mean: z.number(), least: z.number(), samples: count })
+    .nullable()
+    .describe('How closely it follows the original at that precision, from 0 to 1.'),
 });
 
 const sliceStatus = z.object({

@@ -23,7 +23,7 @@ const trafficOf = (backlog: Backlog | undefined) => ({
 });
 
 function modelStatusOf(
-  { name, version, facts }: ModelEntry,
+  { name, version, facts, precision, agreement }: ModelEntry,
   hosts: HostStatus[],
   { backlogs, counters }: QueueOverview,
 ) {
@@ -48,6 +48,8 @@ function modelStatusOf(
     }),
     max_batch: facts?.maxBatch ?? null,
     unbatched_because: facts?.unbatchedBecause ?? null,
+    precision: precision ?? null,
+    agreement: agreement ?? null,
   };
 }
 

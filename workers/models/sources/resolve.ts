@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { SetupError } from '../../../src/core/errors.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
+import { chooseDerivations } from '../derive/derivations.ts';
 import { externalDataOf } from './external-data.ts';
 import { hashFile, isFileError, listSideFiles, sizeOf } from './files.ts';
 import { inferTask } from './infer-task.ts';
@@ -55,6 +56,15 @@ async function locate(settings: ModelSettings, options: ResolveOptions): Promise
   return locateOnHub(settings, options);
 }
 
+/** Otherwise a graph made from new files could be cached under the old ones' version. */
+async function requireUnchanged(digests: [file: string, digest: string][], { signal }: ResolveOptions) {
+  for (const [file, digest] of digests) {
+    if ((await hashFile(file, { signal })) !== digest) {
+      throw new SetupError(`${file} changed while it was being read. Sluice will read it again.`);
+    }
+  }
+}
+
 async function resolve(name: string, given: ModelSettings, options: ResolveOptions): Promise<ResolvedModel> {
   const located = await locate(given, options);
   const { path, folders } = located;
@@ -62,6 +72,8 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const isPython = /\.py$/i.test(path);
   const task = await chooseTask(settings, located, isPython);
   const model: Unversioned = { name, settings, runtime: isPython ? 'python' : 'onnx', path, folders, task };
+
+  const steps = chooseDerivations(model, options);
 
   const weights = weightsOf(model);
   const known = new Map(located.digests);
@@ -71,7 +83,13 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
     known.set(file, digests[role]);
   }
   const fileBytes = [...weights.values()].reduce((sum, file) => sum + (sizeOf(file) ?? 0), 0);
-  return { ...model, version: await versionOf(model, digests), fileBytes };
+  const editions = [...steps].map(([step, { edition }]): [string, number] => [step, edition]);
+  const resolved = { ...model, version: await versionOf(model, digests, editions), fileBytes };
+  if (steps.size === 0) return resolved;
+
+  const { derive } = await import('../derive/derive.ts');
+  const localFiles = [...known].filter(([file]) => !located.digests?.has(file));
+  return derive(resolved, steps, { ...options, checkFiles: () => requireUnchanged(localFiles, options) });
 }
 
 /** Throws a `SetupError` with the cause and the fix, or the reason of an aborted `signal`. */

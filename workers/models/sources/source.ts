@@ -11,6 +11,12 @@ export interface Progress {
 export interface ResolveOptions {
   environment: Environment;
   log: Log;
+  /** Where derived graphs are kept. */
+  dataDir: string;
+  /** What the slices will run it on. */
+  provider: string;
+  /** Derived graphs of this model that slices may still load. */
+  inUse?: string[];
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
 }

@@ -13,8 +13,10 @@ function inKeyOrder(value: Json): Json {
 export function versionOf(
   { name, task, settings }: Pick<ResolvedModel, 'name' | 'task' | 'settings'>,
   digests: Record<string, string>,
+  derivations: [name: string, edition: number][] = [],
 ): Promise<string> {
   const { pooling = null, normalize = null, max_tokens = null, top_k = null, options } = settings;
   const shaping = { name, task, digests, pooling, normalize, max_tokens, top_k, options };
-  return sha256Hex(stringifyJson(inKeyOrder(shaping)));
+  // Left out when there are none, so that such a model keeps the version that earlier releases gave it.
+  return sha256Hex(stringifyJson(inKeyOrder(derivations.length > 0 ? { ...shaping, derivations } : shaping)));
 }

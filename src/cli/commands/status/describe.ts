@@ -1,5 +1,6 @@
 // /v1/status, for a person.
 
+import { describeAgreement } from '../../../core/agreement.ts';
 import { formatBytes, formatDuration } from '../../../core/text.ts';
 import type { Status } from '../../../gateway/openapi/replies.ts';
 import { formatTable, printableLines } from '../../terminal.ts';
@@ -23,10 +24,13 @@ function describeModels({ models }: Status): string[][] {
       return [name, state, ...trafficOf(model), max_batch ?? '-', loads, version.slice(0, 12)];
     }),
   ]);
-  const remarks = models.flatMap(({ name, error, bottleneck, unbatched_because }) =>
-    [error, bottleneck, unbatched_because && `Runs unbatched: ${unbatched_because}`].flatMap((text) =>
-      text ? remark(name, text) : [],
-    ),
+  const remarks = models.flatMap(({ name, error, bottleneck, unbatched_because, precision, agreement }) =>
+    [
+      error,
+      bottleneck,
+      unbatched_because && `Runs unbatched: ${unbatched_because}`,
+      agreement && `Runs in ${precision}: ${describeAgreement(agreement)}.`,
+    ].flatMap((text) => (text ? remark(name, text) : [])),
   );
   return [table, remarks];
 }

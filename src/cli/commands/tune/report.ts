@@ -1,6 +1,7 @@
 // The table, and the settings to paste.
 import { counted, formatDuration } from '../../../core/text.ts';
 import { formatTable, printableLines } from '../../terminal.ts';
+import { type Comparison, describeComparison } from './precision.ts';
 import type { Entry, Standing } from './ranking.ts';
 import type { Split } from './splits.ts';
 
@@ -37,6 +38,7 @@ export function describeResults(
   entries: Entry[],
   standings: Standing[],
   targetMs: number | undefined,
+  comparison?: Comparison,
 ): string {
   const table = formatTable([
     ['SPLIT', 'REQUESTS/S', 'P50 MS', 'P99 MS', 'CALLERS', 'ROUNDS', 'SPREAD'],
@@ -53,7 +55,11 @@ export function describeResults(
   const failures = entries.flatMap(({ split, failure }) =>
     failure ? printableLines(`${nameOf(split)} failed: ${failure}`, '  ') : [],
   );
-  return [...(standings.length > 0 ? table : []), ...failures, '', ...verdictOf(standings, targetMs)].join(
-    '\n',
-  );
+  return [
+    ...(standings.length > 0 ? table : []),
+    ...failures,
+    ...(comparison ? ['', ...describeComparison(comparison)] : []),
+    '',
+    ...verdictOf(standings, targetMs),
+  ].join('\n');
 }

@@ -1,0 +1,9 @@
+import type { Derivation } from './derivation.ts';
+import { int8 } from './int8/derivation.ts';
+
+/** In the order in which they run, each on what the one before made. */
+export const derivations = new Map<string, Derivation>([['int8', int8]]);
+
+export function chooseDerivations(...question: Parameters<Derivation['applies']>): Map<string, Derivation> {
+  return new Map([...derivations].filter(([, derivation]) => derivation.applies(...question)));
+}

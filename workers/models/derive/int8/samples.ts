@@ -1,0 +1,39 @@
+// The inputs that a model is calibrated on, and the others that it is then checked on.
+import { encodeJson, type Json } from '../../../../src/core/json.ts';
+import type { ResolvedModel } from '../../../../src/core/resolved-model.ts';
+import type { Tensors } from '../../../../src/core/tensor/tensor.ts';
+import type { Task } from '../../tasks/task.ts';
+import { CALIBRATION_TEXTS, CHECK_SEARCHES } from './texts.ts';
+
+export interface Samples {
+  /** Empty for a task with no built-in inputs: made-up ones would calibrate for the wrong values. */
+  calibration: Tensors[];
+  /** A group is one query's documents, or else one input. */
+  checks: Tensors[][];
+}
+
+export async function prepareSamples(model: ResolvedModel, task: Task): Promise<Samples> {
+  const piecesOf = async (input: Json) =>
+    (await task.prepare({ format: 'json', payload: encodeJson(input) })).pieces;
+  const singly = (pieces: Tensors[]) => pieces.map((piece) => [piece]);
+
+  if (model.task === 'rerank') {
+    const pairs = CALIBRATION_TEXTS.map((document, index) => ({
+      // Some pairs match, since a reranker's values differ most between those that do and do not.
+      query: (index % 3 === 0 ? document : (CALIBRATION_TEXTS.at(index - 1) ?? '')).slice(0, 40),
+      documents: [document],
+    }));
+    return {
+      calibration: (await Promise.all(pairs.map(piecesOf))).flat(),
+      checks: await Promise.all(CHECK_SEARCHES.map(piecesOf)),
+    };
+  }
+  if (model.task === 'embedding' || model.task === 'text-classification') {
+    const texts = CHECK_SEARCHES.flatMap(({ query, documents }) => [query, ...documents]);
+    return {
+      calibration: await piecesOf({ text: CALIBRATION_TEXTS }),
+      checks: singly(await piecesOf({ text: texts })),
+    };
+  }
+  return { calibration: [], checks: singly(await task.probes()) };
+}
