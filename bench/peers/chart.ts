@@ -3,13 +3,23 @@ import { range } from '../../test/support/loops.ts';
 import { P99_MS_MAX } from './ladder.ts';
 import { median } from './measure.ts';
 
-const [WIDTH, HEIGHT] = [780, 420];
+const [WIDTH, HEIGHT] = [820, 420];
 const PLOT = { left: 64, right: 610, top: 40, bottom: 368 };
 const MS_TICKS = [10, 25, 50, 100, 250, 500, 1000, 2500];
 const INK = '#7b838c';
-const COLOURS = ['#2f81f7', '#e0692b', '#a371f7', '#2ea065', '#d4589c', '#b08a12', '#1a9fae', '#8c8c8c'];
+const COLOURS = [
+  '#2f81f7',
+  '#2f81f7',
+  '#e0692b',
+  '#a371f7',
+  '#2ea065',
+  '#d4589c',
+  '#b08a12',
+  '#1a9fae',
+  '#8c8c8c',
+];
 /** So that colour is not all that tells the peers apart. */
-const DASHES = ['none', 'none', '6 3', '2 3', 'none', '6 3', '2 3', '8 3 2 3'];
+const DASHES = ['none', '6 3', 'none', '6 3', '2 3', 'none', '6 3', '2 3', '8 3 2 3'];
 
 function element(name, attributes, content = '') {
   const shown = (value) => (typeof value === 'number' ? Number(value.toFixed(2)) : value);

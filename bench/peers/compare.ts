@@ -6,7 +6,7 @@ import { Journal } from './journal.ts';
 import { lifecycle } from './lifecycle.ts';
 import { assertIsolated } from './namespace.ts';
 import { polled } from './polled.ts';
-import { SERVERS, SLUICE } from './servers.ts';
+import { SERVERS, SLUICE_QUEUED } from './servers.ts';
 import { tables } from './tables.ts';
 
 assertIsolated();
@@ -14,14 +14,20 @@ const plan = JSON.parse(process.argv[2]);
 const journal = new Journal(plan);
 const run = { plan, journal };
 const servers = SERVERS.filter(({ id }) => plan.servers.includes(id));
+const ours = servers.filter(({ isPeer }) => !isPeer);
 
 let isPass = false;
 try {
   await contest(run, servers, ['mixed', 'short']);
+  await contest(run, servers, ['int8']);
   await contest(run, servers, ['tiny', 'lone']);
-  await contest(run, servers.includes(SLUICE) ? [SLUICE] : [], ['resnet']);
+  await contest(run, ours, ['slow']);
+  await contest(run, ours, ['resnet']);
   await polled(run, servers);
-  await lifecycle(run, servers);
+  await lifecycle(
+    run,
+    servers.filter((server) => server !== SLUICE_QUEUED),
+  );
 } finally {
   const { markdown, held } = tables(journal);
   isPass = held;

@@ -1,6 +1,7 @@
 // The rows in which servers take turns at the same load.
-import { range } from '../../test/support/loops.ts';
+import { inParallel, range } from '../../test/support/loops.ts';
 import { bareRate, bestBatch } from '../bare.ts';
+import { agreement } from './agreement.ts';
 import { inTurn } from './journal.ts';
 import { climbLadder } from './ladder.ts';
 import { loneLatency, throughput } from './measure.ts';
@@ -12,25 +13,27 @@ import { IMAGE_SHAPE, loadWork, SHORT_TOKENS } from './work.ts';
 export const BARE = { id: 'bare', name: 'Bare loop' };
 export const COLD = { id: 'cold', name: 'Sluice, just started' };
 
-/** Before the first round of a peer that the sweep has not warmed. */
-const PEER_WARM_UP_MS = 2500;
+/** Peers spend much of their start waiting, so a few start side by side. */
+const STARTS_AT_ONCE = 3;
 
-/** `warmUpMs` is Sluice's: V8 takes some ten thousand requests to compile it, where Python compiles nothing. */
+/** Every server gets `warmUpMs` of the row's load before its first round. */
 const ROWS = {
-  mixed: { kind: 'mixed', warmUpMs: 40_000, leadMs: 500, ms: 3000 },
+  mixed: { kind: 'mixed', warmUpMs: 8000, leadMs: 500, ms: 3000 },
   short: {
     kind: 'short',
-    warmUpMs: 10_000,
+    warmUpMs: 4000,
     leadMs: 400,
     ms: 3000,
-    bare: { shape: [SHORT_TOKENS], sizes: [8, 16, 32, 64] },
+    bare: { shape: [SHORT_TOKENS], sizes: [8, 16, 32] },
   },
-  tiny: { kind: 'tiny', warmUpMs: 10_000, leadMs: 300, ms: 2000 },
-  lone: { kind: 'tiny', warmUpMs: 10_000, leadMs: 100, ms: 600, isLatency: true },
+  int8: { kind: 'int8', warmUpMs: 8000, leadMs: 400, ms: 2500 },
+  tiny: { kind: 'tiny', warmUpMs: 4000, leadMs: 300, ms: 2000 },
+  lone: { kind: 'tiny', warmUpMs: 1000, leadMs: 100, ms: 600, isLatency: true },
+  slow: { kind: 'slow', warmUpMs: 4000, leadMs: 500, ms: 3000, bare: { shape: [1], sizes: [1, 4] } },
   // A few dozen answers a second need a longer count, and a shorter queue to drain.
   resnet: {
     kind: 'resnet',
-    warmUpMs: 30_000,
+    warmUpMs: 10_000,
     leadMs: 1000,
     ms: 4000,
     callers: 16,
@@ -46,18 +49,16 @@ async function prepare(plan, name) {
   return { ...row, name, work, measure, leadMs: leadMs * plan.scale, ms: ms * plan.scale };
 }
 
-/** Records what a fresh server does, so that the warm-up hides nothing. */
-async function warmUp({ plan, journal }, row, instance, isNew) {
-  const spans = { leadMs: row.leadMs, ms: row.ms };
-  if (isNew) journal.add(row.name, COLD, await row.measure(instance, spans));
-  await row.measure(instance, { ...spans, ms: row.warmUpMs * plan.scale });
+/** Also records what a fresh Sluice does, so that the warm-up hides nothing. */
+async function warmUp({ plan, journal }, row, instance) {
+  const spanMs = (row.warmUpMs * plan.scale) / 2;
+  const early = await row.measure(instance, { leadMs: row.leadMs, ms: spanMs - row.leadMs });
+  if (instance.server === SLUICE && row.isFirst) journal.add(row.name, COLD, early);
+  await row.measure(instance, { leadMs: row.leadMs, ms: spanMs - row.leadMs });
 }
 
 async function playRounds(run, row, servers, turn) {
   const { plan, journal } = run;
-  await journal.forEach(servers.includes(SLUICE) ? [SLUICE] : [], (server) =>
-    turn(server, row, (instance, isNew) => warmUp(run, row, instance, isNew)),
-  );
   const { graph } = plan.models[row.work.model];
   const batch = row.bare && (await bestBatch(graph, row.bare.shape, row.bare.sizes, 700 * plan.scale));
   for (const round of range(plan.rounds)) {
@@ -67,12 +68,22 @@ async function playRounds(run, row, servers, turn) {
         batch,
       });
     await journal.forEach(inTurn(servers, round), (server) =>
-      turn(server, row, async (instance, isNew, setting) => {
-        const leadMs = row.leadMs + (isNew ? PEER_WARM_UP_MS * plan.scale : 0);
-        journal.add(row.name, server, { ...(await row.measure(instance, { leadMs, ms: row.ms })), setting });
+      turn(server, row, async (instance, setting) => {
+        if (round === 0) await warmUp(run, row, instance);
+        const spans = { leadMs: row.leadMs, ms: row.ms };
+        journal.add(row.name, server, { ...(await row.measure(instance, spans)), setting });
       }),
     );
   }
+}
+
+function recordAgreement({ journal }, row, servers, turn) {
+  return journal.forEach(servers, (server) =>
+    turn(server, row, async (instance) => {
+      const cosines = await agreement(instance, row.work);
+      for (const [name, value] of Object.entries(cosines)) journal.add(name, server, { value });
+    }),
+  );
 }
 
 /** Runs those of `names` that were asked for. They share a model, and so their servers. */
@@ -81,7 +92,8 @@ export async function contest(run, servers, names) {
   // The arrival rates are shares of the throughput on mixed text.
   const isAsked = (name) => plan.rows.includes(name) || (name === 'mixed' && plan.rows.includes('rate'));
   const rows = [];
-  for (const name of names.filter(isAsked)) rows.push(await prepare(plan, name));
+  for (const name of names.filter(isAsked))
+    rows.push({ ...(await prepare(plan, name)), isFirst: rows.length === 0 });
   if (rows.length === 0 || servers.length === 0) return;
 
   const pool = new Pool(plan);
@@ -89,13 +101,23 @@ export async function contest(run, servers, names) {
   await journal.forEach(servers, async (server) => {
     best[server.id] = await bestSettings(run, pool, server, rows);
   });
+  const startAll = (server) =>
+    journal.forEach([server], async () => {
+      for (const row of rows) await pool.add(server, best[server.id][row.name], row.work);
+    });
+  // Sluice times its batches as it starts, so it starts alone.
+  for (const server of servers.filter(({ isPeer }) => !isPeer)) await startAll(server);
+  const peers = servers.filter(({ isPeer }) => isPeer);
+  await inParallel(peers.length, STARTS_AT_ONCE, (index) => startAll(peers[index]));
+
   function turn(server, row, measure) {
     const setting = best[server.id][row.name];
-    return pool.use(server, setting, row.work, (instance, isNew) => measure(instance, isNew, setting));
+    return pool.use(server, setting, row.work, (instance) => measure(instance, setting));
   }
   for (const row of rows) {
     await playRounds(run, row, servers, turn);
     if (row.name === 'mixed' && plan.rows.includes('rate')) await climbLadder(run, row, servers, turn);
+    if (row.name === 'int8') await recordAgreement(run, row, servers, turn);
   }
   await pool.close();
 }

@@ -1,13 +1,18 @@
 // Everything that needs the network, done before the run loses it.
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { tinyPerceptron } from '../../test/support/graphs.ts';
+import { slow, tinyPerceptron } from '../../test/support/graphs.ts';
 import { exported, MINILM, resolved } from '../../test/support/hub.ts';
 import { launch, root } from '../../test/support/processes.ts';
 import { pythonWith } from '../../test/support/python.ts';
 import { redisServerPath } from '../../test/support/redis.ts';
 import { findModelFile } from '../../workers/models/model-files.ts';
+
+/** About 11 ms of one core. */
+const SLOW_STEPS = 27;
+/** Kept apart from the peers' packages, whose versions of protobuf it would change. */
+const QUANTIZER = ['onnxruntime==1.31.1', 'onnx==1.24.0'];
 
 export const cache = join(root, '.cache/peers');
 export const here = (path) => join(root, 'bench/peers', path);
@@ -32,19 +37,41 @@ async function installPeers() {
   return python;
 }
 
+async function stockInt8(graph) {
+  const path = join(cache, `int8-${digest(graph, QUANTIZER)}.onnx`);
+  if (existsSync(path)) return path;
+  const draft = `${path}.part.onnx`;
+  await runToEnd(await pythonWith(...QUANTIZER), [here('python/quantize.py'), graph, draft], {
+    env: { ORT_DISABLE_TELEMETRY: '1' },
+  });
+  renameSync(draft, path);
+  return path;
+}
+
+function written(name, bytes) {
+  const graph = join(cache, name);
+  writeFileSync(graph, bytes);
+  return { graph, entry: { source: graph } };
+}
+
 /** The peers' interpreter, and each model's files with its entry in sluice.toml. */
 export async function install(rows) {
   mkdirSync(cache, { recursive: true });
   await redisServerPath();
   const { path, folders } = await resolved({ source: MINILM });
-  const tiny = join(cache, 'tiny.onnx');
-  writeFileSync(tiny, tinyPerceptron());
+  const tokenizer = findModelFile(folders, 'tokenizer.json');
   const resnet = rows.includes('resnet') && join(await exported('microsoft/resnet-50'), 'model.onnx');
   return {
     python: await installPeers(),
     models: {
-      minilm: { graph: path, tokenizer: findModelFile(folders, 'tokenizer.json'), entry: { source: MINILM } },
-      tiny: { graph: tiny, entry: { source: tiny } },
+      minilm: { graph: path, tokenizer, entry: { source: MINILM } },
+      int8: rows.includes('int8') && {
+        graph: await stockInt8(path),
+        tokenizer,
+        entry: { source: MINILM, precision: 'int8' },
+      },
+      tiny: written('tiny.onnx', tinyPerceptron()),
+      slow: written('slow.onnx', slow(SLOW_STEPS)),
       resnet: resnet && { graph: resnet, entry: { source: resnet, task: 'tensor' } },
     },
   };

@@ -40,8 +40,8 @@ function launchPeer({ python }, server, model, setting) {
   return { process, modelPids: () => readdirSync(loaded).map(Number).filter(isAlive) };
 }
 
-async function launchSluice({ entry }, port) {
-  const cwd = folderWith({ 'sluice.toml': stringify({ models: { m: entry } }) });
+async function launchSluice({ config }, { entry }, port) {
+  const cwd = folderWith({ 'sluice.toml': stringify({ ...config, models: { m: entry } }) });
   const args = ['serve', '--config', 'sluice.toml', '--port', String(port)];
   const process = await runSluice(args, { cwd, detached: true });
   const modelPids = () => descendantsOf(process.pid).filter((pid) => commandOf(pid).includes('engine.js'));
@@ -62,7 +62,7 @@ export async function startInstance(plan, server, work, setting = {}) {
   const startedAt = performance.now();
   const { process, modelPids } = server.isPeer
     ? launchPeer(plan, server, model, { ...setting, port })
-    : await launchSluice(model, port);
+    : await launchSluice(server, model, port);
   const pids = () => [process.pid, ...descendantsOf(process.pid)];
   const signalAll = (name) => {
     for (const pid of pids()) signal(pid, name);

@@ -3,10 +3,11 @@ import { availableParallelism, cpus } from 'node:os';
 import { join } from 'node:path';
 import { requirements } from './install.ts';
 
-export const figure = (value) =>
+export const figure = (value, row = '') =>
   Number.isFinite(value)
     ? value.toLocaleString('en', {
         maximumSignificantDigits: 3,
+        ...(row.startsWith('cosine') && { maximumSignificantDigits: 5 }),
         ...(value >= 1000 && { maximumSignificantDigits: 4 }),
       })
     : 'no answer';
@@ -33,7 +34,7 @@ export class Journal {
       entry.refused && `${entry.refused} refused`,
       entry.wrong && `${entry.wrong} WRONG`,
     ];
-    const columns = [row.padEnd(11), server.name.padEnd(16), figure(entry.value).padStart(9)];
+    const columns = [row.padEnd(11), server.name.padEnd(23), figure(entry.value, row).padStart(9)];
     const clock = `${Math.round(process.uptime())} s`.padStart(6);
     console.log([clock, ...columns, ...notes].filter(Boolean).join('  '));
     this.#save();

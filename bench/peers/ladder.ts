@@ -22,7 +22,7 @@ export async function climbLadder({ plan, journal }, mixed, servers, turn) {
   const reached = {};
   for (const round of range(plan.rounds)) {
     await journal.forEach(inTurn(servers, round), (server) =>
-      turn(server, mixed, async (instance, _isNew, setting) => {
+      turn(server, mixed, async (instance, setting) => {
         async function holds(rung) {
           const perSecond = rates[rung];
           const load = { perSecond, ms: RUNG_MS * plan.scale, seed: round + 1 };

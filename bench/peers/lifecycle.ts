@@ -14,7 +14,7 @@ export const PATIENCE_MS = 8000;
 const ANSWERS_BEFORE_KILL = 24;
 const IDLE_MS = 1000;
 /** The target compares these two, so only they are started in every round. */
-const COMPARED = ['sluice', 'bentoml'];
+const COMPARED = ['sluice', 'triton'];
 
 /** Sends a burst, and kills the busiest model process once the first answers are in. */
 const burstWithKill =

@@ -8,15 +8,21 @@ export class Pool {
 
   constructor(readonly plan) {}
 
-  /** Gives `measure(instance, isNew)` the cores. */
-  async use(server, setting, work, measure) {
+  /** Starts the server unless it is running, and leaves it paused. */
+  async add(server, setting, work) {
     const key = keyOf(server, setting);
-    const isNew = !this.#instances.has(key);
-    if (isNew) this.#instances.set(key, await this.#start(server, work, setting));
+    if (!this.#instances.has(key)) this.#instances.set(key, await this.#start(server, work, setting));
     const instance = this.#instances.get(key);
+    instance.pause();
+    return instance;
+  }
+
+  /** Gives `measure(instance)` the cores. */
+  async use(server, setting, work, measure) {
+    const instance = await this.add(server, setting, work);
     try {
       await instance.resume();
-      return await measure(instance, isNew);
+      return await measure(instance);
     } finally {
       instance.pause();
     }

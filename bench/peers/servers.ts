@@ -8,13 +8,21 @@ const cores = availableParallelism();
 const isText = (input) => typeof input === 'string';
 
 /** Workers have one thread each, so a real model wants one a core. A batch of 1 is batching off. */
+const onEveryCore = (batch) => ({ workers: cores, batch });
+const ONE_WORKER = { workers: 1, batch: 32 };
 const SWEEP = {
-  minilm: [1, 4, 16].map((batch) => ({ workers: cores, batch })),
-  tiny: [
-    { workers: cores, batch: 1 },
-    { workers: cores, batch: 32 },
-    { workers: 1, batch: 32 },
-  ],
+  minilm: [1, 4, 16].map(onEveryCore),
+  int8: [1, 4, 16].map(onEveryCore),
+  tiny: [onEveryCore(1), onEveryCore(32), ONE_WORKER],
+};
+
+/** What the search found for most peers, by row. `--resweep` searches again. */
+const RECORDED = {
+  mixed: onEveryCore(1),
+  short: onEveryCore(16),
+  int8: onEveryCore(1),
+  tiny: onEveryCore(32),
+  lone: onEveryCore(1),
 };
 
 const script = (name) => here(`python/serve_${name}.py`);
@@ -25,6 +33,7 @@ const peer = (id, name, details) => ({
   isPeer: true,
   batchWaitMs: 2,
   settings: (model) => SWEEP[model],
+  recorded: RECORDED,
   args: () => [script(id)],
   request: (input) => requestBytes('POST', '/predict', { input }),
   answer: (reply) => reply,
@@ -45,8 +54,16 @@ export const SLUICE = {
   answer: (reply) => reply.y ?? reply,
 };
 
+export const SLUICE_QUEUED = {
+  ...SLUICE,
+  id: 'queued',
+  name: 'Sluice, direct path off',
+  config: { queue: { direct: false } },
+};
+
 export const SERVERS = [
   SLUICE,
+  SLUICE_QUEUED,
   peer('bentoml', 'BentoML', {
     args: ({ port }) => [
       ...['-m', 'bentoml', 'serve', 'serve_bentoml:Service', '--working-dir', here('python')],
@@ -56,8 +73,9 @@ export const SERVERS = [
     answer: ([row]) => row,
   }),
   // Its wait also bounds the time spent fetching requests that are already queued.
-  peer('litserve', 'LitServe', { batchWaitMs: 10 }),
+  peer('litserve', 'LitServe', { batchWaitMs: 10, recorded: { ...RECORDED, tiny: onEveryCore(1) } }),
   peer('mosec', 'mosec', {
+    recorded: { ...RECORDED, tiny: ONE_WORKER },
     args: ({ port }) => [
       ...[script('mosec'), '--address', '127.0.0.1', '--port', port],
       ...['--timeout', 30_000, '--log-level', 'warning'],
@@ -83,5 +101,12 @@ export const SERVERS = [
   peer('batcher', 'FastAPI + batcher', {
     args: gunicorn,
     settings: (model) => SWEEP[model].filter(({ batch }) => batch > 1),
+    recorded: {
+      ...RECORDED,
+      mixed: onEveryCore(4),
+      short: onEveryCore(4),
+      int8: onEveryCore(4),
+      lone: ONE_WORKER,
+    },
   }),
 ];

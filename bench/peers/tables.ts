@@ -28,17 +28,20 @@ function byServer(journal, rows, cell) {
 }
 
 function spread(entries) {
+  const [{ row }] = entries;
   const values = entries.map(({ value }) => value);
-  const [low, high] = [figure(Math.min(...values)), figure(Math.max(...values))];
+  const [low, high] = [figure(Math.min(...values), row), figure(Math.max(...values), row)];
   const refused = total(entries, 'refused');
-  return `${figure(median(values))}${low === high ? '' : ` (${low} to ${high})`}${refused ? `, ${refused} refused` : ''}`;
+  return `${figure(median(values), row)}${low === high ? '' : ` (${low} to ${high})`}${refused ? `, ${refused} refused` : ''}`;
 }
 
-const verdictLine = ({ row, ours, rival, theirs, ratio, bound, held, absent }) => [
+const verdictLine = ({ row, ours, rival, rivalRow, theirs, ratio, bound, held, absent }) => [
   heading(row),
-  figure(ours),
-  `${nameOf(rival)}: ${figure(theirs)}`,
-  ratio.toFixed(2),
+  figure(ours, row),
+  rival
+    ? `${nameOf(rival)}: ${figure(theirs)}${rivalRow === row ? '' : ` on "${ROWS[rivalRow].title}"`}`
+    : '',
+  ratio?.toFixed(2) ?? '',
   bound,
   `${held ? 'held' : '**missed**'}${absent.length > 0 ? ` (not run: ${absent.map(nameOf).join(', ')})` : ''}`,
 ];
@@ -57,9 +60,10 @@ export function tables(journal) {
   ];
   const parts = [
     table(['Work', 'Sluice', 'Best rival', 'Ratio', 'Target', 'Verdict'], verdicts.map(verdictLine)),
-    `Interleaved rounds: ${plan.rounds}. Each figure is their median, with the range. Memory and start are measured once for peers other than BentoML.`,
+    `Interleaved rounds: ${plan.rounds}. Each figure is their median, with the range. Memory and start are measured once for peers other than Triton.`,
     byServer(journal, ['mixed', 'short', 'rate', 'tiny', 'lone'], spread),
-    byServer(journal, ['resnet', 'polled', 'memory', 'start'], spread),
+    byServer(journal, ['int8', 'cosineMean', 'cosineLeast', 'cosineAlone'], spread),
+    byServer(journal, ['slow', 'resnet', 'polled', 'memory', 'start'], spread),
     table(
       [
         'Server',
@@ -69,11 +73,11 @@ export function tables(journal) {
       kills.map(({ server, value, servesAfter }) => [nameOf(server), value, servesAfter ? 'yes' : 'no']),
     ),
   ];
-  const settings = byServer(journal, ['mixed', 'short', 'tiny', 'lone'], ([{ setting }]) =>
+  const settings = byServer(journal, ['mixed', 'short', 'int8', 'tiny', 'lone'], ([{ setting }]) =>
     describe(setting),
   );
   if (settings)
-    parts.push("Each peer's best setting, as workers × batch size. Sluice runs on its defaults.", settings);
+    parts.push("Each peer's setting, as workers × batch size. Sluice runs on its defaults.", settings);
   if (plan.servers.includes('triton'))
     parts.push("Triton runs the model in its Python backend, the only one in PyPI's build.");
   return {

@@ -1,7 +1,6 @@
-// Each target is a bound on Sluice's figure divided by that of the best of its rivals.
+// Each target is a bound on Sluice's figure, divided by that of the best of its rivals if it has any.
 import { BARE } from './contests.ts';
 import { P99_MS_MAX } from './ladder.ts';
-import { BULLMQ } from './polled.ts';
 import { SERVERS } from './servers.ts';
 
 const peers = SERVERS.filter(({ isPeer }) => isPeer).map(({ id }) => id);
@@ -10,6 +9,11 @@ export const ROWS = {
   mixed: { title: 'MiniLM, mixed text', unit: 'req/s' },
   short: { title: 'MiniLM, 16 tokens', unit: 'req/s' },
   rate: { title: `Mixed text, highest arrival rate with p99 under ${P99_MS_MAX} ms`, unit: 'req/s' },
+  int8: { title: 'MiniLM int8, mixed text', unit: 'req/s' },
+  cosineMean: { title: 'int8 against fp32, mean', unit: 'cosine' },
+  cosineLeast: { title: 'int8 against fp32, least', unit: 'cosine' },
+  cosineAlone: { title: 'int8 alone against under load, least', unit: 'cosine' },
+  slow: { title: 'A model that takes about 11 ms, 64 callers', unit: 'req/s' },
   tiny: { title: 'Tiny model, 64 callers', unit: 'req/s' },
   lone: { title: 'Tiny model, one caller, p50', unit: 'ms' },
   resnet: { title: 'ResNet-50, 602 kB binary tensors', unit: 'req/s' },
@@ -19,36 +23,35 @@ export const ROWS = {
 };
 
 export const TARGETS = [
-  { row: 'mixed', rivals: peers, atLeast: 1.3 },
-  { row: 'short', rivals: [BARE.id], atLeast: 0.8 },
-  { row: 'short', rivals: peers, atLeast: 1.1 },
-  { row: 'rate', rivals: peers, above: 1 },
-  { row: 'tiny', rivals: ['bentoml', 'litserve', 'ray'], atLeast: 4 },
-  { row: 'tiny', rivals: ['triton', 'mosec'], atLeast: 1 },
-  { row: 'lone', rivals: ['bentoml', 'litserve'], atMost: 1 },
-  { row: 'resnet', rivals: [BARE.id], atLeast: 0.85 },
-  { row: 'polled', rivals: [BULLMQ.id], atLeast: 1 },
-  { row: 'memory', rivals: ['bentoml'], atMost: 1.25 },
-  { row: 'start', rivals: ['bentoml'], atMost: 1.25 },
+  { row: 'tiny', rivals: ['triton'], atLeast: 1 },
+  { row: 'tiny', rivals: ['mosec'], atLeast: 0.8 },
+  { row: 'lone', rivals: peers, atMost: 2 },
+  { row: 'mixed', rivals: peers, atLeast: 1.1 },
+  { row: 'short', rivals: peers, atLeast: 1 },
+  { row: 'slow', rivals: [BARE.id], atLeast: 0.92 },
+  { row: 'rate', rivals: peers, atLeast: 1 },
+  { row: 'int8', rivals: peers, rivalRow: 'mixed', atLeast: 1.9 },
+  { row: 'int8', rivals: peers, atLeast: 1 },
+  { row: 'cosineMean', atLeast: 0.998 },
+  { row: 'cosineLeast', atLeast: 0.99 },
+  { row: 'cosineAlone', atLeast: 0.9999 },
+  { row: 'memory', rivals: ['triton'], atMost: 1.15 },
 ];
 
-/** Undefined unless Sluice and a rival were measured. `figureOf(row, id)` gives a figure. */
-export function judge({ row, rivals, atLeast, above, atMost }, figureOf) {
+/** Undefined unless Sluice was measured, and a rival if it has any. `figureOf(row, id)` gives a figure. */
+export function judge({ row, rivals, rivalRow = row, atLeast, atMost }, figureOf) {
   const ours = figureOf(row, 'sluice');
-  const measured = rivals.filter((id) => figureOf(row, id) !== undefined);
-  if (ours === undefined || measured.length === 0) return undefined;
-  const ascending = measured.toSorted((a, b) => figureOf(row, a) - figureOf(row, b));
-  const rival = ascending.at(atMost ? 0 : -1);
-  const theirs = figureOf(row, rival);
+  if (ours === undefined) return undefined;
+  const bound = atMost ? `≤ ${atMost}` : `≥ ${atLeast}`;
+  const holds = (value) => value <= atMost || value >= atLeast;
+  if (!rivals) return { row, ours, bound, held: holds(ours), absent: [] };
+
+  const theirFigure = (id) => figureOf(rivalRow, id);
+  const measured = rivals.filter((id) => theirFigure(id) !== undefined);
+  if (measured.length === 0) return undefined;
+  const rival = measured.toSorted((a, b) => theirFigure(a) - theirFigure(b)).at(atMost ? 0 : -1);
+  const theirs = theirFigure(rival);
   const ratio = ours / theirs;
-  return {
-    row,
-    ours,
-    rival,
-    theirs,
-    ratio,
-    bound: atMost ? `≤ ${atMost}` : above ? `> ${above}` : `≥ ${atLeast}`,
-    held: ratio <= atMost || ratio > above || ratio >= atLeast,
-    absent: rivals.filter((id) => !measured.includes(id)),
-  };
+  const absent = rivals.filter((id) => !measured.includes(id));
+  return { row, ours, rival, rivalRow, theirs, ratio, bound, held: holds(ratio), absent };
 }

@@ -12,6 +12,8 @@ export const SHORT_TOKENS = 16;
 export const IMAGE_SHAPE = [3, 224, 224];
 const INPUTS = 256;
 const TOLERANCE = 1e-3;
+/** Only tells a text's own int8 vector from another text's. agreement.ts says how good it is. */
+const INT8_COSINE_MIN = 0.9;
 
 const prose = readFileSync(here('prose.txt'), 'utf8')
   .split('\n')
@@ -56,9 +58,24 @@ const binary = {
   },
 };
 
+export function cosine(a, b) {
+  const dot = (left, right) => left.reduce((sum, value, at) => sum + value * right[at], 0);
+  return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
+}
+
+const isNearlyEqual = (answer, right) =>
+  right.every((value, at) => Math.abs(value - answer[at]) <= TOLERANCE * Math.max(1, Math.abs(value)));
+
 const KINDS = {
   mixed: { model: 'minilm', inputs: () => prose },
   short: { model: 'minilm', inputs: shortTexts },
+  int8: {
+    model: 'int8',
+    original: 'minilm',
+    inputs: () => prose,
+    isClose: (answer, right) => cosine(answer, right) >= INT8_COSINE_MIN,
+  },
+  slow: { model: 'slow', inputs: () => randomTensors([8, 1]) },
   tiny: { model: 'tiny', inputs: () => randomTensors([INPUTS, 16]) },
   resnet: { model: 'resnet', inputs: () => randomTensors([4, ...IMAGE_SHAPE]), wire: binary },
 };
@@ -76,22 +93,24 @@ async function references({ python }, model, inputs) {
 }
 
 export async function loadWork(plan, kind) {
-  const { model, wire, inputs: makeInputs } = KINDS[kind];
+  const { model, original = model, wire, inputs: makeInputs, isClose = isNearlyEqual } = KINDS[kind];
   const inputs = makeInputs(plan.models[model]);
-  const answers = await references(plan, plan.models[model], inputs);
+  const answers = await references(plan, plan.models[original], inputs);
   function matches(answer, index) {
     const right = answers[index % answers.length];
-    const isClose = (value, at) => Math.abs(value - answer[at]) <= TOLERANCE * Math.max(1, Math.abs(value));
-    return answer?.length === right.length && right.every(isClose);
+    return answer?.length === right.length && isClose(answer, right);
   }
+  const answerIn = (server, reply) => (wire ? wire.answer(reply) : server.answer(JSON.parse(reply.body)));
   return {
     model,
     inputs,
+    answers,
+    answerIn,
     matches,
     requestsFor: (server) => inputs.map((input) => (wire ?? server).request(input)),
     isRight(server, reply, index) {
       try {
-        return matches(wire ? wire.answer(reply) : server.answer(JSON.parse(reply.body)), index);
+        return matches(answerIn(server, reply), index);
       } catch {
         return false;
       }
