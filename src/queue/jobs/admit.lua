@@ -9,7 +9,7 @@ local function full(bound, limit, job, bytes)
   local nextDue = redis.call('ZRANGE', dueKey, 0, 0, 'WITHSCORES')[2]
   return {
     refused = bound, limit = limit, bytes = bytes,
-    queued = backlogOf(job.target).queued, holders = holdersOf(job.target), jobMs = paceOf(job.target).jobMs,
+    queued = queuedIn(job.target), holders = holdersOf(job.target), jobMs = paceOf(job.target).jobMs,
     nextExpiryMs = nextDue and nextDue - now,
   }
 end

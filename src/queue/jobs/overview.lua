@@ -3,9 +3,8 @@
 
 local backlogs = {}
 for i, target in ipairs(redis.call('SMEMBERS', prefix .. 'targets')) do
-  local backlog = backlogOf(target)
   backlogs[i] = {
-    target = target, queued = backlog.queued, oldestMs = backlog.oldestMs,
+    target = target, queued = queuedIn(target), oldestMs = oldestMsIn(target),
     running = runningIn(target), holders = holdersOf(target), jobMs = paceOf(target).jobMs,
   }
 end

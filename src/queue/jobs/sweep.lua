@@ -12,7 +12,8 @@ local REMOVED_GRACE_MS = 5000
 -- Ends the jobs of a model or upstream that no configuration has any more.
 local function turnAway(target)
   local kind = string.match(target, '^%a+')
-  local lane = redis.call('ZRANGE', lanesKey(target), 0, 0)[1]
+  local lane = redis.call('ZRANGE', rotationKey(target, 'high'), 0, 0)[1]
+    or redis.call('ZRANGE', rotationKey(target, 'low'), 0, 0)[1]
   if not lane then return holdersOf(target) == 0 and redis.call('ZREM', prefix .. 'removed', target) end
   local ids = redis.call('ZRANGE', laneKey(target, lane), 0, DUE_MAX - 1)
   leaveLane(target, lane, ids)

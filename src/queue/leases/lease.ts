@@ -7,6 +7,7 @@ import { type JobRecord, jobOf } from '../jobs/record.ts';
 import type { BullJob } from '../redis/bullmq.ts';
 import type { RedisLink } from '../redis/link.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
+import claimSource from './claim.lua';
 import settleSource from './settle-and-claim.lua';
 import streamSource from './stream.lua';
 
@@ -59,7 +60,7 @@ type SettleResult =
   | { lost: true }
   | { claimed: LuaList<{ job: JobRecord; payload: number }>; parked: boolean; nextStartMs?: number };
 
-const settleAndClaim = new Script<SettleRequest, SettleResult>(settleSource);
+const settleAndClaim = new Script<SettleRequest, SettleResult>(claimSource + settleSource);
 const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
 
 /** One claim stops once it has this much, so a backlog of large inputs is not all read at once. */

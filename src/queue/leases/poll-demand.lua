@@ -28,7 +28,7 @@ for target, availability in pairs(request.availabilities) do
   local others = otherWorkers(target, availability)
   local demand = backlogOf(target)
   if demand.queued > 0 then
-    demand.lanes = nil
+    demand.oldestMs = oldestMsIn(target)
     demand.target, demand.holders, demand.jobMs = target, holdersOf(target), paceOf(target).jobMs
     demand.residentElsewhere, demand.ableElsewhere = others.resident, others.able
     demand.offered = demand.ready > 0 and hasOutsiders(target) and ensureLease(target)

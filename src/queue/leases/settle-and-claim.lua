@@ -1,8 +1,7 @@
--- A lease's one round trip: settles finished jobs, then claims more or ends the lease.
+-- A lease's one round trip: settles finished jobs, then claims more or ends the lease. Follows claim.lua.
 -- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, leave? }, then the outputs.
 -- Result: { lost } if the lease is gone, and nothing changed. Otherwise { claimed: [{ job, payload }], parked, nextStartMs? }.
 
-local target, token = request.target, request.token
 -- The pace forgets with about this many milliseconds of work.
 local PACE_MEMORY_MS = 5000
 
@@ -39,31 +38,6 @@ local function settle()
   if jobs > 0 then recordPace(jobs, rows, bytes) end
 end
 
--- Deals `total` picks round the lanes of one priority.
-local function deal(lanes, priority, total)
-  local dealt = 0
-  while dealt < total do
-    for _, lane in ipairs(lanes) do
-      if dealt < total and lane.priority == priority and (lane.picks or 0) < lane.ready then
-        dealt = dealt + 1
-        lane.picks, lane.lastPick = (lane.picks or 0) + 1, dealt
-      end
-    end
-  end
-end
-
-local function allot(backlog, total)
-  local low = backlog.ready - backlog.high
-  local lowPicks = math.max(0, total - backlog.high)
-  if low > 0 and backlog.high > 0 then
-    local picks = redis.call('HINCRBY', paceKey(target), 'picks', total)
-    local share = math.floor(picks / LOW_SHARE) - math.floor((picks - total) / LOW_SHARE)
-    lowPicks = math.min(low, math.max(lowPicks, share))
-  end
-  deal(backlog.lanes, 'high', total - lowPicks)
-  deal(backlog.lanes, 'low', lowPicks)
-end
-
 -- Leaves idle slices their part, so that one slice's look-ahead does not starve them.
 local function fairShare(backlog)
   if not isWorthSharing(target, backlog.ready) then return backlog.ready end
@@ -71,41 +45,6 @@ local function fairShare(backlog)
   if not request.busy and hasOutsiders(target) then idle = idle + 1 end
   if idle == 0 then return backlog.ready end
   return request.busy and 0 or math.ceil(backlog.ready / (idle + 1))
-end
-
-local claimed, claimedRows, claimedBytes = {}, 0, 0
-
-local function claimFrom(lane)
-  local key = laneKey(target, lane.name)
-  -- While callers are hanging up, the oldest is about to as well; the newest can still be answered.
-  local ids = redis.call('EXISTS', hangUpsKey(target, lane.name)) == 1
-      and redis.call('ZREVRANGEBYSCORE', key, readyUs, '-inf', 'LIMIT', 0, lane.picks)
-    or redis.call('ZRANGE', key, 0, lane.picks - 1)
-  local taken, held = {}, {}
-  prefetch(jobKey, ids)
-  for _, id in ipairs(ids) do
-    if claimedRows >= request.want or claimedBytes >= request.wantBytes then break end
-    taken[#taken + 1] = id
-    local job = loadJob(id)
-    local payload = job and get(inputKey(id))
-    if job and isOverdue(job) then
-      expire(job)
-    elseif payload then
-      job.state, job.turn, job.startedAt = 'running', token, now
-      saveJob(job)
-      held[#held + 1] = id
-      claimed[#claimed + 1] = { job = job, payload = attach(payload) }
-      claimedRows, claimedBytes = claimedRows + job.rows, claimedBytes + #payload
-    elseif job then
-      fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')
-    end
-  end
-  callOver('SADD', claimedKey(token), held)
-  if #taken > 0 then
-    redis.call('ZADD', lanesKey(target), nowUs + lane.lastPick, lane.name)
-    leaveLane(target, lane.name, taken)
-  end
-  return #taken
 end
 
 if not holdsLock(request.lockKey, token) then return respond({ lost = true }) end
@@ -123,17 +62,7 @@ if request.leave then endLease(target, token, false) end
 local backlog = backlogOf(target)
 local left = backlog.ready
 local total = left > 0 and math.min(request.want, fairShare(backlog)) or 0
-if total > 0 then
-  allot(backlog, total)
-  -- Jobs of many rows could fill every claim before it reached a background job's pick.
-  local isContested = backlog.high > 0 and backlog.high < backlog.ready
-  local isLowFirst = isContested and redis.call('HINCRBY', paceKey(target), 'contests', 1) % LOW_SHARE == 0
-  for _, priority in ipairs(isLowFirst and { 'low', 'high' } or { 'high', 'low' }) do
-    for _, lane in ipairs(backlog.lanes) do
-      if lane.picks and lane.priority == priority then left = left - claimFrom(lane) end
-    end
-  end
-end
+if total > 0 then left = left - claim(backlog, total) end
 if left > 0 then wakeWorkerFor(target, left) end
 local parked = claimedRows < request.want and (left == 0 or total == 0)
 if parked then

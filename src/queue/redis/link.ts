@@ -8,6 +8,7 @@ import type { RedisAddress, RedisClient } from './client.ts';
 import { RedisConnection } from './connection.ts';
 import { Durability } from './durability.ts';
 import { keysUnder } from './keys.ts';
+import { migrate, needsMigration } from './migration.ts';
 import { Subscriber, type Subscription } from './subscriber.ts';
 
 export interface ScriptReply<Result> {
@@ -33,6 +34,7 @@ export class RedisLink {
   readonly #followUps = new Set<Promise<void>>();
   readonly #durability: Durability | undefined;
   #subscriber: Subscriber | undefined;
+  #migration: Promise<void> | undefined;
 
   constructor(
     readonly address: RedisAddress,
@@ -63,7 +65,15 @@ export class RedisLink {
     const command = durability
       ? (client: RedisClient) => durability.around(() => evaluate(client))
       : evaluate;
-    const [json, ...attached] = (await this.connection.call(command, bytes)) as [Buffer, ...Buffer[]];
+    const reply = await this.connection.call(command, bytes).catch(async (error) => {
+      if (!needsMigration(error)) throw error;
+      this.#migration ??= migrate(this).finally(() => {
+        this.#migration = undefined;
+      });
+      await this.#migration;
+      return this.connection.call(command, bytes);
+    });
+    const [json, ...attached] = reply as [Buffer, ...Buffer[]];
     const { result, leases, deliveries }: Envelope<Result> = JSON.parse(json.toString());
     for (const target of leases ?? []) this.#followUp(this.#addLease(target));
     if (deliveries) this.#followUp(this.#addDeliveries(deliveries));

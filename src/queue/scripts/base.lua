@@ -2,15 +2,10 @@
 -- ARGV[1] is a JSON request, which names any raw bytes by their place in the rest of ARGV.
 -- The reply is a JSON envelope, followed likewise by raw bytes.
 
-local FORMAT = 1
-local stored = tonumber(redis.call('GET', KEYS[1]))
-if not stored then
-  redis.call('SET', KEYS[1], FORMAT)
-elseif stored > FORMAT then
-  return redis.error_reply('NEWERFORMAT ' .. stored .. ' ' .. FORMAT)
-end
-
+local FORMAT = 2
 local prefix = string.sub(KEYS[1], 1, -#'format' - 1)
+-- Exists while a migration is under way.
+local migrationKey = prefix .. 'migration'
 local request = cjson.decode(ARGV[1])
 local clock = redis.call('TIME')
 local nowUs = clock[1] * 1000000 + clock[2]
@@ -19,7 +14,7 @@ local now = math.floor(nowUs / 1000)
 local reply = { '' }
 -- What the caller must add to BullMQ once the script has run.
 local followUps = {}
--- Work that is cheaper done once for the whole script.
+-- Work that is cheaper done once for the whole script. It runs last first, so a part's may use earlier parts.
 local atEnd = {}
 
 local function argument(index)
@@ -49,7 +44,7 @@ local function proceedIfFull()
 end
 
 local function respond(result)
-  for _, flush in ipairs(atEnd) do flush() end
+  for i = #atEnd, 1, -1 do atEnd[i]() end
   reply[1] = cjson.encode({ result = result, leases = followUps.leases, deliveries = followUps.deliveries })
   return reply
 end

@@ -1,12 +1,16 @@
 -- A lane holds one target's jobs of one priority, kind and owner, scored by start time in microseconds.
+-- Two indexes for each target and priority keep every script's cost the same however many lanes there are:
+-- `queued` has all those jobs together, and `rotation` has the lanes, by when they were served or will be ready.
 
 -- While both priorities have jobs ready, one claim in this many goes to a background job.
 local LOW_SHARE = 10
+local PRIORITIES = { 'high', 'low' }
 -- Jobs admitted together are numbered a microsecond apart, and are all ready at once.
 local readyUs = nowUs + 500
 
-local function lanesKey(target) return prefix .. 'lanes:' .. target end
 local function laneKey(target, lane) return prefix .. 'lane:' .. target .. ':' .. lane end
+local function queuedKey(target, priority) return prefix .. 'queued:' .. target .. ':' .. priority end
+local function rotationKey(target, priority) return prefix .. 'rotation:' .. target .. ':' .. priority end
 local function hangUpsKey(target, lane) return prefix .. 'hangups:' .. target .. ':' .. lane end
 local function paceKey(target) return prefix .. 'pace:' .. target end
 local function priorityOf(lane) return string.match(lane, '^%a+') end
@@ -15,49 +19,76 @@ local function laneOf(job)
   return job.priority .. (job.pollable and ':poll:' or ':sync:') .. job.owner
 end
 
+local function firstScore(key)
+  return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+end
+
 local function enterLanes(jobs)
-  local entries, firsts = {}, {}
+  local groups = {}
   for _, job in ipairs(jobs) do
     local key = laneKey(job.target, laneOf(job))
-    firsts[key] = firsts[key] or job
-    append(entries, key, job.score)
-    append(entries, key, job.id)
+    local group = groups[key] or { first = job, entries = {} }
+    local entries = group.entries
+    groups[key], entries[#entries + 1], entries[#entries + 2] = group, job.score, job.id
+    if job.score < group.first.score then group.first = job end
   end
-  for key, job in pairs(firsts) do
-    callOver('ZADD', key, entries[key])
-    if redis.call('ZADD', lanesKey(job.target), 'NX', nowUs, laneOf(job)) == 1 then
+  for key, group in pairs(groups) do
+    local job = group.first
+    callOver('ZADD', key, group.entries)
+    callOver('ZADD', queuedKey(job.target, job.priority), group.entries)
+    if redis.call('ZADD', rotationKey(job.target, job.priority), 'LT', math.max(nowUs, job.score), laneOf(job)) == 1 then
       redis.call('SADD', prefix .. 'targets', job.target)
     end
   end
 end
 
 local function leaveLane(target, lane, ids)
-  local key = laneKey(target, lane)
-  redis.call('ZREM', key, unpack(ids))
-  if redis.call('EXISTS', key) == 0 then redis.call('ZREM', lanesKey(target), lane) end
+  local key, priority = laneKey(target, lane), priorityOf(lane)
+  callOver('ZREM', key, ids)
+  callOver('ZREM', queuedKey(target, priority), ids)
+  local startUs = firstScore(key)
+  if not startUs then
+    redis.call('ZREM', rotationKey(target, priority), lane)
+  elseif startUs > readyUs then
+    redis.call('ZADD', rotationKey(target, priority), startUs, lane)
+  end
 end
 
--- The target's lanes, longest unserved first, with their totals.
+-- Up to `count` of the lanes that have jobs ready, longest unserved first.
+local function readyLanes(target, priority, count)
+  return redis.call('ZRANGEBYSCORE', rotationKey(target, priority), '-inf', readyUs, 'LIMIT', 0, count)
+end
+
+local function readyIn(key)
+  return redis.call('ZCOUNT', key, '-inf', readyUs)
+end
+
+local function queuedIn(target)
+  return redis.call('ZCARD', queuedKey(target, 'high')) + redis.call('ZCARD', queuedKey(target, 'low'))
+end
+
+-- `high` and `low` are the ready jobs of each priority.
 local function backlogOf(target)
-  local backlog = { lanes = {}, queued = 0, ready = 0, high = 0, oldestMs = 0 }
-  for i, name in ipairs(redis.call('ZRANGE', lanesKey(target), 0, -1)) do
-    local key = laneKey(target, name)
-    local lane = { name = name, priority = priorityOf(name), size = redis.call('ZCARD', key) }
-    lane.ready = redis.call('ZCOUNT', key, '-inf', readyUs)
-    if lane.ready > 0 then
-      local first = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
-      backlog.oldestMs = math.max(backlog.oldestMs, math.floor((nowUs - first) / 1000))
-    end
-    if lane.ready < lane.size then
-      local start = redis.call('ZRANGE', key, lane.ready, lane.ready, 'WITHSCORES')[2]
+  local backlog = { queued = 0 }
+  for _, priority in ipairs(PRIORITIES) do
+    local key = queuedKey(target, priority)
+    local size = redis.call('ZCARD', key)
+    local ready = size > 0 and readyIn(key) or 0
+    if ready < size then
+      local start = redis.call('ZRANGE', key, ready, ready, 'WITHSCORES')[2]
       backlog.nextStartMs = math.min(backlog.nextStartMs or math.huge, math.ceil((start - nowUs) / 1000))
     end
-    backlog.lanes[i] = lane
-    backlog.queued = backlog.queued + lane.size
-    backlog.ready = backlog.ready + lane.ready
-    if lane.priority == 'high' then backlog.high = backlog.high + lane.ready end
+    backlog.queued, backlog[priority] = backlog.queued + size, ready
   end
+  backlog.ready = backlog.high + backlog.low
   return backlog
+end
+
+-- How long the oldest ready job has waited.
+local function oldestMsIn(target)
+  local oldestUs = nowUs
+  for _, priority in ipairs(PRIORITIES) do oldestUs = math.min(oldestUs, firstScore(queuedKey(target, priority)) or nowUs) end
+  return math.floor((nowUs - oldestUs) / 1000)
 end
 
 -- One worker's time per job while busy, and a result's bytes per row. Nil until measured.

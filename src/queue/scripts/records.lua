@@ -36,8 +36,8 @@ local function setDue(id, at)
 end
 
 local function count(what, target)
-  local counter = what .. '|' .. target
-  counterChanges[counter] = (counterChanges[counter] or 0) + 1
+  local counts = counterChanges[target] or {}
+  counterChanges[target], counts[what] = counts, (counts[what] or 0) + 1
 end
 
 -- Makes the job count for `bytes`, overall (the field "*") and for its owner.
@@ -65,8 +65,10 @@ atEnd[#atEnd + 1] = function()
       redis.call('HDEL', bytesKey, field)
     end
   end
-  for counter, change in pairs(counterChanges) do
-    redis.call('HINCRBY', prefix .. 'counters', counter, change)
+  for target, counts in pairs(counterChanges) do
+    -- A model's versions, "model.NAME@VERSION", count as the model.
+    local plain = string.match(target, '^model%.[^@]*') or target
+    for what, change in pairs(counts) do redis.call('HINCRBY', prefix .. 'counters', what .. '|' .. plain, change) end
   end
 end
 

@@ -3,6 +3,7 @@ import base from './base.lua';
 import bullmq from './bullmq.lua';
 import capacity from './capacity.lua';
 import finish from './finish.lua';
+import format from './format.lua';
 import lanes from './lanes.lua';
 import leases from './leases.lua';
 import records from './records.lua';
@@ -11,7 +12,7 @@ import strings from './strings.lua';
 import view from './view.lua';
 
 /** In order: each part may use those before it. */
-const library = [base, bullmq, strings, records, lanes, leases, finish, recover, capacity, view].join('\n');
+const library = [bullmq, strings, records, lanes, leases, finish, recover, capacity, view].join('\n');
 
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */
@@ -19,8 +20,8 @@ export class Script<Request, Result> {
   readonly source: string;
   readonly sha: string;
 
-  constructor(body: string) {
-    this.source = `${library}\n${body}`;
+  constructor(body: string, { checksFormat = true } = {}) {
+    this.source = [base, checksFormat ? format : '', library, body].join('\n');
     this.sha = createHash('sha1').update(this.source).digest('hex');
   }
 }

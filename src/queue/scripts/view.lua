@@ -1,31 +1,55 @@
 -- A job as a caller sees it: the record, its place in the queue, and its bytes.
 
+-- A position is exact with up to this many lanes of its priority. With more, these stand for the rest.
+local LANES_SAMPLED = 6
+
 local outlooks = {}
 
 local function outlookOf(target)
   outlooks[target] = outlooks[target] or {
-    lanes = backlogOf(target).lanes,
+    samples = {},
     jobMs = paceOf(target).jobMs,
     holders = math.max(1, holdersOf(target)),
     running = runningIn(target),
+    high = readyIn(queuedKey(target, 'high')),
+    low = readyIn(queuedKey(target, 'low')),
   }
   return outlooks[target]
 end
 
--- Lanes of one priority take turns, and the two priorities share as `allot` in settle-and-claim.lua has them do.
-local function positionOf(job)
-  local own = laneOf(job)
-  local rank = redis.call('ZRANK', laneKey(job.target, own), job.id) or 0
-  local ahead, others = rank, 0
-  for _, lane in ipairs(outlookOf(job.target).lanes) do
-    if lane.priority ~= job.priority then
-      others = others + lane.ready
-    elseif lane.name ~= own then
-      ahead = ahead + math.min(lane.ready, rank + 1)
-    end
+-- The ready jobs in the next few lanes, by name, and how many lanes and jobs that leaves out.
+local function sampleLanes(target, priority, ready)
+  local sample = { ready = {}, lanesLeft = 0, jobsLeft = ready }
+  local names = readyLanes(target, priority, LANES_SAMPLED)
+  for _, name in ipairs(names) do
+    sample.ready[name] = #names == 1 and ready or readyIn(laneKey(target, name))
+    sample.jobsLeft = sample.jobsLeft - sample.ready[name]
   end
-  local share = job.priority == 'high' and math.floor(ahead / (LOW_SHARE - 1)) or (ahead + 1) * (LOW_SHARE - 1)
-  return ahead + math.min(others, share)
+  if #names == LANES_SAMPLED then sample.lanesLeft = readyIn(rotationKey(target, priority)) - LANES_SAMPLED end
+  return sample
+end
+
+-- The jobs that other lanes of its priority run before the one at `rank` in lane `own`.
+local function aheadInOtherLanes(sample, own, rank)
+  local ahead, most, lanes = 0, 0, 0
+  for name, ready in pairs(sample.ready) do
+    local jobs = math.min(ready, rank + 1)
+    if name ~= own then ahead, most, lanes = ahead + jobs, math.max(most, jobs), lanes + 1 end
+  end
+  local lanesLeft = sample.lanesLeft - (sample.ready[own] and 0 or 1)
+  if lanesLeft <= 0 then return ahead end
+  -- Without the longest, so that one flooded lane is not taken for many.
+  return ahead + math.min(sample.jobsLeft, math.floor(lanesLeft * (ahead - most) / (lanes - 1)))
+end
+
+-- Lanes of one priority take turns, and the two priorities share as `allot` in claim.lua has them do.
+local function positionOf(job)
+  local outlook, own, priority = outlookOf(job.target), laneOf(job), job.priority
+  outlook.samples[priority] = outlook.samples[priority] or sampleLanes(job.target, priority, outlook[priority])
+  local rank = redis.call('ZRANK', laneKey(job.target, own), job.id) or 0
+  local ahead = rank + aheadInOtherLanes(outlook.samples[priority], own, rank)
+  if priority == 'high' then return ahead + math.min(outlook.low, math.floor(ahead / (LOW_SHARE - 1))) end
+  return ahead + math.min(outlook.high, (ahead + 1) * (LOW_SHARE - 1))
 end
 
 -- A pollable job's position and estimated wait, while it has them.

@@ -1,0 +1,11 @@
+-- Opens every script but the migration's, and stops it unless the stored data has this program's format.
+
+local stored, migration = unpack(redis.call('MGET', KEYS[1], migrationKey))
+stored = tonumber(stored)
+if not stored then
+  redis.call('SET', KEYS[1], FORMAT)
+elseif stored > FORMAT then
+  return redis.error_reply('NEWERFORMAT ' .. stored .. ' ' .. FORMAT)
+elseif stored < FORMAT or migration then
+  return redis.error_reply('OLDERFORMAT')
+end
