@@ -1,10 +1,12 @@
 import type { Waiting } from '../../src/core/batching/plan.ts';
-import { SluiceError } from '../../src/core/errors.ts';
+import type { SluiceError } from '../../src/core/errors.ts';
 import type { Timings } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
+import { bytesIn, resultTooLarge } from '../../src/core/tensor/result-size.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { formatBytes } from '../../src/core/text.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
+import { OUTPUT_BYTES_MAX } from '../engine/protocol.ts';
 import type { Prepared } from '../models/tasks/task.ts';
 import { joinRows, layoutOf, splitRows } from './rows.ts';
 import type { Runner } from './runner.ts';
@@ -39,6 +41,7 @@ export class ActiveJob {
   /** For each of the task's pieces, the parts that it was cut into. */
   #parts: BatchItem[][] = [];
   #unrun = 0;
+  #outputBytes = 0;
 
   constructor(
     readonly job: ClaimedJob,
@@ -68,6 +71,9 @@ export class ActiveJob {
   /** True once every item has its outputs. */
   accept(item: BatchItem, outputs: Tensors): boolean {
     item.outputs = this.runner.task.reduce?.(outputs, item.feeds) ?? outputs;
+    this.#outputBytes += bytesIn(item.outputs);
+    // A handler may yet shrink them, so a job in parts may hold as much as one run could give.
+    if (this.#outputBytes > OUTPUT_BYTES_MAX) throw resultTooLarge(`over ${formatBytes(OUTPUT_BYTES_MAX)}`);
     this.#unrun -= item.rows;
     return this.#unrun === 0;
   }
@@ -79,10 +85,7 @@ export class ActiveJob {
       this.#parts.map((parts) => joinRows(parts.map(({ outputs }) => outputs ?? {}))),
     );
     const { output, tokens, truncated } = result instanceof Promise ? await result : result;
-    if (output.length > limits.resultBytesMax) {
-      const sizes = `${formatBytes(output.length)}, above the bound of ${formatBytes(limits.resultBytesMax)}`;
-      throw new SluiceError('result_too_large', `The result is ${sizes}. Send fewer rows in each request.`);
-    }
+    if (output.length > limits.resultBytesMax) throw resultTooLarge(formatBytes(output.length));
     this.timings.finishMs = roundMs(performance.now() - this.finishingFrom);
     this.timings.runMs = roundMs(this.timings.runMs);
     const report = { version: this.runner.model.version, timings: this.timings, tokens, truncated };

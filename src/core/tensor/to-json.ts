@@ -1,11 +1,15 @@
 import { decodeText } from '../bytes.ts';
 import { RawJson, stringifyNumber } from '../json.ts';
+import { limits } from '../limits.ts';
 import { fromHalf, shortenFloat32, writeFraction } from './floats.ts';
-import { elementCount, stringsOf, type Tensor, valuesOf } from './tensor.ts';
+import { resultTooLarge } from './result-size.ts';
+import { elementCount, formatShape, stringsOf, type Tensor, valuesOf } from './tensor.ts';
 
 const COMMA = 44;
 /** More than the longest text of a double, with its comma. */
 const NUMBER_BYTES_MAX = 32;
+/** Items encoded between two looks at the bound, so that a result far past it is never built. */
+const BLOCK = 65_536;
 const scratch = new Uint8Array(16_384);
 
 /** Written as bytes, since a string for each value would cost more than finding its digits. */
@@ -26,39 +30,65 @@ function float32List(values: Float32Array, start: number, end: number): string {
   return list + decodeText(scratch.subarray(0, at));
 }
 
-function elementTexts(tensor: Tensor): string[] {
-  const { type } = tensor;
-  if (type === 'string') return stringsOf(tensor).map((text) => JSON.stringify(text));
-  const values = valuesOf(type, tensor);
-  const texts = new Array<string>(values.length);
-  for (let index = 0; index < values.length; index++) {
-    const value = values[index];
-    if (typeof value !== 'number') texts[index] = String(value);
-    else if (type === 'bool') texts[index] = value ? 'true' : 'false';
-    else texts[index] = stringifyNumber(type === 'float16' ? fromHalf(value) : value);
-  }
-  return texts;
-}
-
 /** Gives a span of the tensor's elements, with commas between them. */
 function listerOf(tensor: Tensor): (start: number, end: number) => string {
-  if (tensor.type === 'float32') {
+  const { type } = tensor;
+  if (type === 'string') {
+    const strings = stringsOf(tensor);
+    return (start, end) => JSON.stringify(strings.slice(start, end)).slice(1, -1);
+  }
+  if (type === 'float32') {
     const values = valuesOf('float32', tensor);
     return (start, end) => float32List(values, start, end);
   }
-  const texts = elementTexts(tensor);
-  return (start, end) => texts.slice(start, end).join(',');
+  const values = valuesOf(type, tensor);
+  const textOf = (value: number | bigint | undefined) => {
+    if (typeof value !== 'number') return String(value);
+    if (type === 'bool') return value ? 'true' : 'false';
+    return stringifyNumber(type === 'float16' ? fromHalf(value) : value);
+  };
+  return (start, end) => {
+    const texts = new Array<string>(end - start);
+    for (let index = start; index < end; index++) texts[index - start] = textOf(values[index]);
+    return texts.join(',');
+  };
 }
 
-/** Nested lists in the tensor's shape. Every value reads back to the same bits. */
-export function tensorToJson(tensor: Tensor): RawJson {
+/** Each value takes a digit and a comma, and each list two brackets, even an empty one. */
+function leastLength(shape: number[]): number {
+  return shape.reduceRight((inner, length) => 1 + Math.max(1, length * (inner + 1)), 1);
+}
+
+/** What is left of a result's bound. The tensors of one result share it. */
+export const newJsonBudget = () => ({ length: limits.resultBytesMax as number });
+
+/** Nested lists in the tensor's shape. Every value reads back to the same bits. Throws `result_too_large`. */
+export function tensorToJson(tensor: Tensor, budget = newJsonBudget()): RawJson {
+  const tooLarge = () =>
+    resultTooLarge(`too long as JSON, with a tensor of shape ${formatShape(tensor.shape)}`);
+  if (leastLength(tensor.shape) > budget.length) throw tooLarge();
   const list = listerOf(tensor);
-  const nest = (shape: number[], start: number): string => {
-    const [length, ...inner] = shape;
-    if (length === undefined) return list(start, start + 1);
-    if (inner.length === 0) return `[${list(start, start + length)}]`;
-    const stride = elementCount(inner);
-    return `[${Array.from({ length }, (_, index) => nest(inner, start + index * stride)).join(',')}]`;
+  const spend = (length: number) => {
+    budget.length -= length;
+    if (budget.length < 0) throw tooLarge();
   };
-  return new RawJson(nest(tensor.shape, 0));
+  const nest = (axis: number, start: number): string => {
+    const length = tensor.shape[axis] ?? 0;
+    const isInnermost = axis === tensor.shape.length - 1;
+    const stride = elementCount(tensor.shape.slice(axis + 1));
+    let text = '';
+    for (let from = 0; from < length; from += BLOCK) {
+      const count = Math.min(BLOCK, length - from);
+      const block = isInnermost
+        ? list(start + from, start + from + count)
+        : Array.from({ length: count }, (_, index) => nest(axis + 1, start + (from + index) * stride)).join(
+            ',',
+          );
+      spend(isInnermost ? block.length : count - 1);
+      text += from === 0 ? block : `,${block}`;
+    }
+    spend(2);
+    return `[${text}]`;
+  };
+  return new RawJson(tensor.shape.length === 0 ? list(0, 1) : nest(0, 0));
 }

@@ -1,9 +1,11 @@
 // Any graph: tensors in and out, by name.
+
 import { readTensorPayload } from '../../../src/core/input/tensor.ts';
 import { encodeJson, type Json } from '../../../src/core/json.ts';
 import { encodeFrame } from '../../../src/core/tensor/frame.ts';
+import { checkResultSize } from '../../../src/core/tensor/result-size.ts';
 import { mapTensors, type Signature, type Tensor } from '../../../src/core/tensor/tensor.ts';
-import { tensorToJson } from '../../../src/core/tensor/to-json.ts';
+import { newJsonBudget, tensorToJson } from '../../../src/core/tensor/to-json.ts';
 import type { Task, TaskContext } from './task.ts';
 import { guessExample, guessProbes } from './tensor-probes.ts';
 
@@ -31,9 +33,14 @@ export function tensorTask({ model, engine }: TaskContext): Task {
       return {
         pieces: [feeds],
         finish([outputs = {}]) {
+          checkResultSize(outputs);
           if (input.reply === 'tensors') return { output: encodeFrame(outputs) };
           const shaped = single ? mapTensors(outputs, withoutBatchAxis) : outputs;
-          const members = Object.entries(shaped).map(([name, tensor]) => [name, tensorToJson(tensor)]);
+          const budget = newJsonBudget();
+          const members = Object.entries(shaped).map(([name, tensor]) => [
+            name,
+            tensorToJson(tensor, budget),
+          ]);
           return { output: encodeJson(Object.fromEntries(members)) };
         },
       };
