@@ -5,7 +5,7 @@ import { build } from 'esbuild';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
-const entryPoints = { sluice: 'src/cli/main.ts' };
+const entryPoints = { sluice: 'src/cli/main.ts', 'step-thread': 'src/entry/step-thread.ts' };
 for (const name of readdirSync('workers')) {
   if (existsSync(`workers/${name}/main.ts`)) entryPoints[name] = `workers/${name}/main.ts`;
 }

@@ -8,6 +8,7 @@ const statusByCode = {
   upstream_not_found: 404,
   prediction_not_found: 404,
   method_not_allowed: 405,
+  upload_timeout: 408,
   conflict: 409,
   canceled: 409,
   body_too_large: 413,
@@ -20,6 +21,8 @@ const statusByCode = {
   cost_exceeds_limit: 422,
   queue_full: 429,
   rate_limited: 429,
+  /** Nobody receives this one. The status is nginx's. */
+  caller_hung_up: 499,
   internal_error: 500,
   handler_failed: 500,
   engine_crashed: 500,

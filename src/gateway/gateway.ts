@@ -2,11 +2,17 @@ import type { Context } from 'hono';
 import type { Config } from '../core/config/config.ts';
 import type { JobStore } from '../core/job-store.ts';
 import type { Log } from '../core/log.ts';
+import type { UploadBudget } from '../core/upload-budget.ts';
+import type { RunStep } from './submit/context.ts';
 
 /** What a runtime does in its own way. web-platform.ts has the standard one. */
 export interface Platform {
-  /** The body as it was sent; null as soon as it passes `maxBytes`. */
-  readBody(c: Context, maxBytes: number): Promise<Uint8Array | null>;
+  /** For a body whose `Content-Length` is small. */
+  readSmallBody(c: Context): Promise<Uint8Array>;
+  /** Takes from the connection no faster than it is iterated. */
+  bodyChunks(c: Context): AsyncIterable<Uint8Array>;
+  uploadBudget(maxBytes: number): UploadBudget;
+  runStep: RunStep;
   /** Calls `listener` if the caller disconnects before the reply, or already has. */
   onHangUp(c: Context, listener: () => void): void;
 }

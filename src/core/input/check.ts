@@ -6,14 +6,17 @@ import { readImageInput } from './image.ts';
 import { readTensorPayload } from './tensor.ts';
 import { readRerankInput, readTextInput } from './text.ts';
 
+/** False where `checkInput` takes the same time for a payload of any size. */
+export function parsesInput({ task }: ModelEntry, format: PayloadFormat): boolean {
+  return format === 'json' || (format === 'raw' && task !== 'image-classification' && task !== 'custom');
+}
+
 /**
  * Refuses an input for whatever the catalogue can tell is wrong with it, and counts its rows.
  * The consumer reads it with the same functions, so what cannot be known here is refused there.
  */
-export function checkInput(
-  { task, facts }: ModelEntry,
-  input: { format: PayloadFormat; payload: Uint8Array },
-): number {
+export function checkInput(payload: Uint8Array, format: PayloadFormat, { task, facts }: ModelEntry): number {
+  const input = { format, payload };
   if (task === 'embedding' || task === 'text-classification')
     return readTextInput(textInputOf(input)).texts.length;
   if (task === 'rerank') return readRerankInput(textInputOf(input)).documents.length;

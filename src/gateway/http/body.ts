@@ -1,43 +1,130 @@
+// Reading a body: within `server.max_body`, and if it is not small, in its turn and at a least pace.
 import type { Context } from 'hono';
+import { concatBytes } from '../../core/bytes.ts';
 import { SluiceError } from '../../core/errors.ts';
-import { formatBytes, quote } from '../../core/text.ts';
+import { formatBytes, formatDuration, quote } from '../../core/text.ts';
+import { MEDIUM_BYTES, SMALL_BYTES } from '../../core/upload-budget.ts';
 import type { Gateway } from '../gateway.ts';
-import { readStream } from './web-platform.ts';
+import { type HeldBody, heldBodyOf } from './held-body.ts';
+
+/** What must come within each `server.upload_timeout`, so that a trickle cannot keep its turn. */
+const PROGRESS_BYTES = 64 * 1024;
 
 function tooLarge(maxBytes: number, got: string): SluiceError {
   const message = `body: expected at most ${formatBytes(maxBytes)} (server.max_body), got ${got}.`;
   return new SluiceError('body_too_large', message, { field: 'body', bound: 'server.max_body' });
 }
 
-/** The body as it was sent, within `server.max_body`. */
-export async function readRawBody(c: Context, { config, platform }: Gateway): Promise<Uint8Array> {
-  const maxBytes = config.server.max_body;
-  const declared = Number(c.req.header('content-length'));
-  if (declared > maxBytes) throw tooLarge(maxBytes, formatBytes(declared));
-  const body = await platform.readBody(c, maxBytes).catch(() => {
-    throw new SluiceError('malformed_request', 'The connection ended before the body did.');
-  });
+function stalled(timeoutMs: number): SluiceError {
+  const message = `body: under ${formatBytes(PROGRESS_BYTES)} came in ${formatDuration(timeoutMs)} (server.upload_timeout). Send it again.`;
+  return new SluiceError('upload_timeout', message, { field: 'body', bound: 'server.upload_timeout' });
+}
+
+function throwHangUp(error: unknown): never {
+  if (error instanceof SluiceError) throw error;
+  throw new SluiceError('caller_hung_up', 'The connection ended before the body did.');
+}
+
+/** Only the time spent waiting for the sender counts against it. */
+async function* timed(source: AsyncIterable<Uint8Array>, timeoutMs: number): AsyncIterable<Uint8Array> {
+  const chunks = source[Symbol.asyncIterator]();
+  let [bytes, msLeft] = [0, timeoutMs];
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  try {
+    for (;;) {
+      const askedAt = Date.now();
+      const { done, value } = await new Promise<IteratorResult<Uint8Array>>((resolve, reject) => {
+        timer = setTimeout(() => reject(stalled(timeoutMs)), msLeft);
+        chunks.next().then(resolve, reject);
+      });
+      clearTimeout(timer);
+      if (done) return;
+      bytes += value.length;
+      msLeft -= Date.now() - askedAt;
+      if (bytes >= PROGRESS_BYTES) [bytes, msLeft] = [0, timeoutMs];
+      yield value;
+    }
+  } finally {
+    clearTimeout(timer);
+    // Not awaited, since a stalled read never ends.
+    chunks.return?.().catch(() => {});
+  }
+}
+
+/**
+ * Null as soon as there are over `maxBytes`. `onLarge` is awaited before more than a small body is kept. The
+ * chunks are then copied as they come, since joining them at the end would hold everyone up.
+ */
+async function collect(
+  source: AsyncIterable<Uint8Array>,
+  maxBytes: number,
+  onLarge: () => unknown,
+  expected = MEDIUM_BYTES,
+) {
+  const first: Uint8Array[] = [];
+  let whole: Uint8Array | undefined;
+  let length = 0;
+  for await (const chunk of source) {
+    const end = length + chunk.length;
+    if (end > maxBytes) return null;
+    if (end > (whole?.length ?? SMALL_BYTES)) {
+      if (!whole) await onLarge();
+      const kept = whole?.subarray(0, length) ?? concatBytes(first.splice(0));
+      whole = new Uint8Array(end > expected ? maxBytes : expected);
+      whole.set(kept);
+    }
+    if (whole) whole.set(chunk, length);
+    else first.push(chunk);
+    length = end;
+  }
+  return whole?.subarray(0, length) ?? concatBytes(first);
+}
+
+/** `extra` is reserved with a large body, for what it will become. */
+async function receive(held: HeldBody, extra: number): Promise<Uint8Array> {
+  const { c, gateway } = held;
+  const { max_body: maxBytes, upload_timeout: timeoutMs } = gateway.config.server;
+  const header = c.req.header('content-length');
+  const declared = header === undefined ? undefined : Number(header);
+  if (declared !== undefined && declared > maxBytes) throw tooLarge(maxBytes, formatBytes(declared));
+  if (declared !== undefined && declared <= SMALL_BYTES)
+    return gateway.platform.readSmallBody(c).catch(throwHangUp);
+
+  const chunks = timed(gateway.platform.bodyChunks(c), timeoutMs);
+  const reserve = () => held.reserve((declared ?? maxBytes) + extra);
+  const body = await collect(chunks, maxBytes, reserve, declared).catch(throwHangUp);
   if (!body) throw tooLarge(maxBytes, 'more');
+  held.giveBack(Math.max(0, held.bytes - body.length - extra));
+  held.body = body;
   return body;
 }
 
-/** The body after any `Content-Encoding`, within `server.max_body`. */
-export async function readBody(c: Context, gateway: Gateway): Promise<Uint8Array> {
-  const encoding = c.req.header('content-encoding')?.toLowerCase() ?? 'identity';
-  if (encoding === 'identity') return readRawBody(c, gateway);
-  if (encoding !== 'gzip' && encoding !== 'deflate') {
-    throw new SluiceError(
-      'unsupported_media_type',
-      `Content-Encoding: expected gzip or deflate, got ${quote(encoding)}.`,
-    );
-  }
-  const maxBytes = gateway.config.server.max_body;
-  const inflating = inSlices(await readRawBody(c, gateway)).pipeThrough(new DecompressionStream(encoding));
-  const body = await readStream(inflating, maxBytes).catch(() => {
+async function inflate(held: HeldBody, encoding: 'gzip' | 'deflate'): Promise<Uint8Array> {
+  const maxBytes = held.gateway.config.server.max_body;
+  const inflating = inSlices(await receive(held, maxBytes)).pipeThrough(new DecompressionStream(encoding));
+  const reserve = () => held.bytes > 0 || held.reserve(maxBytes);
+  const body = await collect(inflating, maxBytes, reserve).catch((error) => {
+    if (error instanceof SluiceError) throw error;
     throw new SluiceError('malformed_request', `The body is not valid ${encoding} data.`);
   });
   if (!body) throw tooLarge(maxBytes, 'more once decompressed');
+  held.giveBack(Math.max(0, held.bytes - body.length));
+  held.body = body;
   return body;
+}
+
+/** The body as it was sent. `owner` is the name of the caller's key. */
+export function readRawBody(c: Context, gateway: Gateway, owner: string): Promise<Uint8Array> {
+  return receive(heldBodyOf(c, gateway, owner), 0);
+}
+
+/** The body after any `Content-Encoding`. */
+export function readBody(c: Context, gateway: Gateway, owner: string): Promise<Uint8Array> {
+  const encoding = c.req.header('content-encoding')?.toLowerCase() ?? 'identity';
+  if (encoding === 'identity') return readRawBody(c, gateway, owner);
+  if (encoding === 'gzip' || encoding === 'deflate') return inflate(heldBodyOf(c, gateway, owner), encoding);
+  const message = `Content-Encoding: expected gzip or deflate, got ${quote(encoding)}.`;
+  throw new SluiceError('unsupported_media_type', message);
 }
 
 /** A runtime may inflate all it is given before we can stop it, and 4 KiB cannot become more than 4 MiB. */

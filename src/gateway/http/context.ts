@@ -1,9 +1,11 @@
 // From an HTTP request to the plain data that looking up and submitting take.
+
 import type { Context } from 'hono';
 import type { Gateway } from '../gateway.ts';
 import type { Access, SubmitContext } from '../submit/context.ts';
 import { authenticate } from './auth.ts';
 import { cancelAfterMsOf, idempotencyKeyOf, tracingOf } from './headers.ts';
+import { heldBodyOf } from './held-body.ts';
 import { originOf } from './reply.ts';
 
 /** Throws unless the request has a key. */
@@ -21,6 +23,8 @@ export function readSubmitContext(
     store: gateway.store(c),
     config: gateway.config,
     isDraining: gateway.isDraining,
+    runStep: gateway.platform.runStep,
+    held: heldBodyOf(c, gateway, caller.name),
     origin: originOf(c, gateway),
     idempotencyKey: idempotencyKeyOf(c),
     cancelAfterMs: cancelAfterMsOf(c),

@@ -33,14 +33,18 @@ export function accessLog(log: Log): MiddlewareHandler {
 const REPEAT_MS = 1000;
 const lastLogged = new Map<ErrorCode, { at: number; skipped: number }>();
 
-/** Logs a 5xx, unless it only tells a probe that the service is not ready. */
+/** Logs a hang-up or a 5xx, unless it only tells a probe that the service is not ready. */
 export function logFailure(log: Log, c: Context, { code, status, message }: SluiceError): void {
-  if (status < 500 || code === 'not_ready') return;
+  const isHangUp = code === 'caller_hung_up';
+  if (!isHangUp && (status < 500 || code === 'not_ready')) return;
   const last = lastLogged.get(code);
   if (last && Date.now() - last.at < REPEAT_MS) {
     last.skipped++;
     return;
   }
   lastLogged.set(code, { at: Date.now(), skipped: 0 });
-  log.error({ ...requestFields(c), status, code, skipped: last?.skipped || undefined }, message);
+  log[isHangUp ? 'info' : 'error'](
+    { ...requestFields(c), status, code, skipped: last?.skipped || undefined },
+    message,
+  );
 }

@@ -1,24 +1,12 @@
-import { concatBytes } from '../../core/bytes.ts';
+import { UploadBudget } from '../../core/upload-budget.ts';
 import type { Platform } from '../gateway.ts';
 
-/** Null as soon as the stream passes `maxBytes`. */
-export async function readStream(
-  stream: ReadableStream<Uint8Array>,
-  maxBytes: number,
-): Promise<Uint8Array | null> {
-  const chunks: Uint8Array[] = [];
-  let length = 0;
-  for await (const chunk of stream) {
-    length += chunk.length;
-    if (length > maxBytes) return null;
-    chunks.push(chunk);
-  }
-  return concatBytes(chunks);
-}
-
 export const webPlatform: Platform = {
-  readBody: async ({ req }, maxBytes) =>
-    req.raw.body ? readStream(req.raw.body, maxBytes) : new Uint8Array(),
+  readSmallBody: async ({ req }) => new Uint8Array(await req.raw.arrayBuffer()),
+  bodyChunks: ({ req }) => req.raw.body ?? new Blob([]).stream(),
+  // Not shared, since the runtime can end a request without letting it give its bytes back.
+  uploadBudget: (maxBytes) => new UploadBudget(maxBytes),
+  runStep: (_bytes, step, ...args) => step(...args),
   onHangUp({ req }, listener) {
     if (req.raw.signal.aborted) listener();
     else req.raw.signal.addEventListener('abort', listener);

@@ -76,8 +76,8 @@ export async function readMultipart(contentType: string, body: Uint8Array): Prom
 
 /** A lone `data` or `body` field is the body. Other fields make an object, and a repeated name a list. */
 export async function inputOfForm(
-  contentType: string,
   body: Uint8Array,
+  contentType: string,
   model: ModelEntry,
 ): Promise<BodyInput> {
   const fields = isMultipart(contentType) ? await readMultipart(contentType, body) : readUrlencoded(body);

@@ -1,14 +1,16 @@
 // An input names an upload by its URL. The job gets a copy, so it needs no fetch and outlives the file.
 
 import { decodeText } from '../../core/bytes.ts';
+import type { ModelEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { FILE_ID_PREFIX } from '../../core/files.ts';
 import { encodeJson, isJsonObject, type Json, parseJson } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
 import { formatBytes } from '../../core/text.ts';
+import { SMALL_BYTES } from '../../core/upload-budget.ts';
 import type { SubmitContext } from '../submit/context.ts';
 import { findModel, type ModelRequest } from '../submit/models.ts';
-import { valueOfFile } from './file-input.ts';
+import { type FileInput, valueOfFile } from './file-input.ts';
 
 type Input = Pick<ModelRequest, 'model' | 'format' | 'payload' | 'identity'>;
 type Send<Given, Result> = (context: SubmitContext, request: Given) => Promise<Result>;
@@ -25,10 +27,15 @@ function mapStrings(value: Json, change: (text: string) => string): Json {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapStrings(item, change)]));
 }
 
+function mayNameOne(payload: Uint8Array): boolean {
+  return payload.includes(SLASH) && decodeText(payload).includes(FILE_ID_PREFIX);
+}
+
 /** How many times the input names each file. */
-function mentionsIn(input: Json): Map<string, number> {
+export function mentionsIn(payload: Uint8Array): Map<string, number> {
   const mentions = new Map<string, number>();
-  mapStrings(input, (text) => {
+  if (!mayNameOne(payload)) return mentions;
+  mapStrings(parseJson(payload), (text) => {
     const id = fileIdIn(text);
     if (id) mentions.set(id, (mentions.get(id) ?? 0) + 1);
     return text;
@@ -36,7 +43,16 @@ function mentionsIn(input: Json): Map<string, number> {
   return mentions;
 }
 
-async function readUploads(context: SubmitContext, request: Input, mentions: Map<string, number>) {
+export function withCopies(
+  payload: Uint8Array,
+  files: Map<string, FileInput>,
+  model: ModelEntry,
+): Uint8Array {
+  const values = new Map([...files].map(([id, file]) => [id, valueOfFile(file, model, 'input')]));
+  return encodeJson(mapStrings(parseJson(payload), (text) => values.get(fileIdIn(text) ?? '') ?? text));
+}
+
+async function copyUploads(context: SubmitContext, request: Input, mentions: Map<string, number>) {
   const maxBytes = context.config.server.max_body;
   const tooMuch = () =>
     new SluiceError(
@@ -46,15 +62,16 @@ async function readUploads(context: SubmitContext, request: Input, mentions: Map
     );
   if (mentions.size > limits.itemsPerJobMax) throw tooMuch();
   const model = await findModel(context, request.model);
-  const values = new Map<string | undefined, string>();
+  const { store, caller, held, runStep } = context;
   let bytes = 0;
   for (const [id, times] of mentions) {
-    const file = await context.store.files.read(context.caller.name, id);
-    bytes += file.size * times;
+    bytes += (await store.files.describe(caller.name, id)).size * times;
     if (bytes > maxBytes) throw tooMuch();
-    values.set(id, valueOfFile(file, model, 'input'));
   }
-  return values;
+  if (bytes > SMALL_BYTES) await held.reserve(bytes);
+  const files = new Map<string, FileInput>();
+  for (const id of mentions.keys()) files.set(id, await store.files.read(caller.name, id));
+  return runStep(bytes + request.payload.length, withCopies, request.payload, files, model);
 }
 
 async function sendCopies<Given extends Input, Result>(
@@ -62,11 +79,9 @@ async function sendCopies<Given extends Input, Result>(
   request: Given,
   send: Send<Given, Result>,
 ): Promise<Result> {
-  const input = parseJson(request.payload);
-  const mentions = mentionsIn(input);
+  const mentions = await context.runStep(request.payload.length, mentionsIn, request.payload);
   if (mentions.size === 0) return send(context, request);
-  const values = await readUploads(context, request, mentions);
-  const payload = encodeJson(mapStrings(input, (text) => values.get(fileIdIn(text)) ?? text));
+  const payload = await copyUploads(context, request, mentions);
   const result = await send(context, { ...request, payload, identity: request.payload });
   // The job stands whether or not this succeeds, and the files expire anyway.
   await context.store.files.release(context.caller.name, [...mentions.keys()]).catch(() => {});
@@ -80,7 +95,6 @@ export function withUploads<Given extends Input, Result>(
   send: Send<NoInfer<Given>, Result>,
 ): Promise<Result> {
   const { format, payload } = request;
-  const mayNameOne =
-    format === 'json' && payload.includes(SLASH) && decodeText(payload).includes(FILE_ID_PREFIX);
-  return mayNameOne ? sendCopies(context, request, send) : send(context, request);
+  const isPlain = format !== 'json' || (payload.length <= SMALL_BYTES && !mayNameOne(payload));
+  return isPlain ? send(context, request) : sendCopies(context, request, send);
 }

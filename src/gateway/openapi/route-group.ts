@@ -1,8 +1,10 @@
-// A route is served and described by one call. Nothing here runs between Hono and the handler given to `add`.
+// A route is served and described by one call. Each has one handler, which is Hono's fast path.
+
 import { type Context, Hono } from 'hono';
 import { z } from 'zod';
 import type { Gateway } from '../gateway.ts';
 import { authenticateAdmin } from '../http/auth.ts';
+import { givingBodyBack } from '../http/held-body.ts';
 import { type ErrorShape, errorHandler, jsonReply } from '../http/reply.ts';
 
 /** Routes give these by name, so that they are built only when the document is. */
@@ -56,7 +58,8 @@ export class RouteGroup {
     const all = { ...this.#common, ...details, summary };
     for (const route of [routes].flat()) this.described.push({ route, ...all });
     const forAdmins = (c: Context) => authenticateAdmin(c, this.#gateway) && handler(c);
-    return this.unlisted(routes, all.needs === 'admin' ? forAdmins : handler);
+    const allowed = all.needs === 'admin' ? forAdmins : handler;
+    return this.unlisted(routes, all.body ? givingBodyBack(allowed) : allowed);
   }
 
   /** For a 200 in JSON. Compiles only while the schema fits what `answer` returns. */

@@ -1,32 +1,34 @@
 import type { Context } from 'hono';
 import { z } from 'zod';
-import { canServe, modelHealth } from '../../core/catalogue.ts';
+import { type Catalogue, canServe, modelHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Gateway } from '../gateway.ts';
 import { RouteGroup } from '../openapi/route-group.ts';
+import { CATALOGUE_AGE_MS, withCatalogue } from '../submit/catalogue.ts';
 
 const notReady = (why: string) => new SluiceError('not_ready', `Not ready: ${why}.`, { retryAfterMs: 1000 });
 
 /** Gateways that have been ready once. A model added later must not take them all out of service. */
 const started = new WeakSet<Gateway>();
 
-/** Throws unless a job can be stored now. */
-async function catalogueIfAccepting(c: Context, gateway: Gateway) {
+/** Throws unless a job can be stored, and `check` passes. */
+async function assertAccepting(c: Context, gateway: Gateway, check = (_: Catalogue) => {}): Promise<void> {
   if (gateway.isDraining()) throw notReady('this gateway is stopping');
-  return gateway.store(c).catalogue(0);
+  return withCatalogue(gateway.store(c), check, CATALOGUE_AGE_MS.toReportReady);
 }
 
 /** Throws unless a job can be stored, and a live worker can serve something. It names nothing, as it needs no key. */
-export async function assertReady(c: Context, gateway: Gateway): Promise<void> {
-  const { models, hosts } = await catalogueIfAccepting(c, gateway);
-  const states = models.map(({ name }) => modelHealth(hosts, name).state);
-  if (!started.has(gateway) && states.includes('loading')) throw notReady('a model is loading');
-  if (!states.some(canServe) && !hosts.some(({ upstreams }) => upstreams.length > 0)) {
-    throw notReady(
-      hosts.length === 0 ? 'no worker is running' : 'no model or upstream can serve; see /v1/status',
-    );
-  }
-  started.add(gateway);
+export function assertReady(c: Context, gateway: Gateway): Promise<void> {
+  return assertAccepting(c, gateway, ({ models, hosts }) => {
+    const states = models.map(({ name }) => modelHealth(hosts, name).state);
+    if (!started.has(gateway) && states.includes('loading')) throw notReady('a model is loading');
+    if (!states.some(canServe) && !hosts.some(({ upstreams }) => upstreams.length > 0)) {
+      throw notReady(
+        hosts.length === 0 ? 'no worker is running' : 'no model or upstream can serve; see /v1/status',
+      );
+    }
+    started.add(gateway);
+  });
 }
 
 export function healthRoutes(gateway: Gateway): RouteGroup {
@@ -37,7 +39,7 @@ export function healthRoutes(gateway: Gateway): RouteGroup {
     .json('GET /readyz', 'Whether the service can serve', { query, reply: 'ready' }, async (c) => {
       // Where workers scale from zero, a gateway must take traffic for any to start.
       const isAccepting = c.req.query('workers') === 'optional';
-      await (isAccepting ? catalogueIfAccepting(c, gateway) : assertReady(c, gateway));
+      await (isAccepting ? assertAccepting(c, gateway) : assertReady(c, gateway));
       return { status: isAccepting ? 'accepting' : 'ready' };
     });
 }

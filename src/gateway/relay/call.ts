@@ -23,7 +23,19 @@ function statedTokensOf(c: Context): number | undefined {
   throw new SluiceError('malformed_request', message, { field: 'Sluice-Tokens' });
 }
 
-export async function readCall(c: Context, gateway: Gateway, live: boolean): Promise<UpstreamRequest> {
+export function packCall(
+  body: Uint8Array,
+  head: Omit<UpstreamRequest, 'body' | 'cost'>,
+  stated: number | undefined,
+  isRepeatable: boolean,
+) {
+  const { method, path, query, headers, live, ownDeadline } = head;
+  const cost = estimateCost(headers, body, stated);
+  const call = { method, path, query, headers, cost, live, ownDeadline, body };
+  return { cost, payload: encodeMessage(call), identity: isRepeatable ? identityOf(call) : undefined };
+}
+
+export async function readCall(c: Context, gateway: Gateway, owner: string, live: boolean) {
   const { method, url } = c.req;
   if (method === 'TRACE') {
     throw new SluiceError(
@@ -38,23 +50,29 @@ export async function readCall(c: Context, gateway: Gateway, live: boolean): Pro
     throw new SluiceError('malformed_request', message, { field: 'path' });
   }
   const stated = statedTokensOf(c);
-  const body = await readRawBody(c, gateway);
+  const body = await readRawBody(c, gateway, owner);
   // With no keys, an SDK's key is a placeholder that may well match something innocent.
   const secret = Object.keys(gateway.config.keys).length > 0 ? secretOf(c) : undefined;
   const headers = callHeaders([...c.req.raw.headers], secret);
-  return {
+  const head = {
     method,
     path,
     query: dropParameters(query, (_, value) => value === secret),
     headers,
-    cost: estimateCost(headers, body, stated),
     live,
     ownDeadline: c.req.header('cancel-after') !== undefined,
-    body,
   };
+  return gateway.platform.runStep(
+    body.length,
+    packCall,
+    body,
+    head,
+    stated,
+    Boolean(c.req.header('idempotency-key')),
+  );
 }
 
 /** What an `Idempotency-Key` must keep naming. SDKs change their headers from one retry to the next. */
-export function identityOf(call: UpstreamRequest): Uint8Array {
+function identityOf(call: UpstreamRequest): Uint8Array {
   return encodeMessage({ ...call, headers: [], cost: costOf(0, 0), live: false, ownDeadline: false });
 }

@@ -7,7 +7,6 @@ import type { Catalogue, UpstreamEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { isFinal, upstreamTarget } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
-import { encodeMessage } from '../../core/relay/message.ts';
 import { parseLimits, refusalOfCost } from '../../core/relay/pacing.ts';
 import { quote, suggest } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
@@ -16,10 +15,10 @@ import { readSubmitContext } from '../http/context.ts';
 import { parsePrefer } from '../http/headers.ts';
 import { type ErrorShape, jsonReply, problemHeaders, problemOf } from '../http/reply.ts';
 import { type Details, header, RouteGroup, submitting } from '../openapi/route-group.ts';
+import { withCatalogue } from '../submit/catalogue.ts';
 import type { Caller } from '../submit/context.ts';
-import { withCatalogue } from '../submit/models.ts';
 import { type JobRequest, submit } from '../submit/submit.ts';
-import { identityOf, readCall, secretOf } from './call.ts';
+import { readCall, secretOf } from './call.ts';
 import { followReply, sdkErrorOf, wholeReply } from './response.ts';
 
 /** Vendors' SDKs show only `error`, and would repeat a call after any 5xx unless told not to. */
@@ -50,7 +49,7 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway, caller);
   const name = c.req.param('upstream') ?? '';
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
-  const call = await readCall(c, gateway, !respondAsync);
+  const call = await readCall(c, gateway, caller.name, !respondAsync);
   await withCatalogue(context.store, (catalogue) => {
     const refusal = refusalOfCost(call.cost, parseLimits(lookUp(catalogue, caller, name).limits), name);
     if (refusal) throw refusal;
@@ -61,8 +60,8 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const request: JobRequest = {
     target,
     spec: { format: 'http', version: await sha256Hex(target) },
-    payload: encodeMessage(call),
-    identity: c.req.header('idempotency-key') ? identityOf(call) : undefined,
+    payload: call.payload,
+    identity: call.identity,
     rows: 1,
     pollable: respondAsync || webhook !== undefined,
     waitMs: respondAsync ? waitMs : (waitMs ?? Infinity),

@@ -16,9 +16,31 @@ export interface Access {
   caller: Caller;
 }
 
+/**
+ * Calls a pure function whose time grows with `bytes`; where that is much, away from other callers. It must be
+ * listed in gateway/steps.ts, and take and give plain data.
+ */
+export type RunStep = <Args extends unknown[], Result>(
+  bytes: number,
+  step: (...args: Args) => Result | Promise<Result>,
+  ...args: Args
+) => Result | Promise<Result>;
+
+/** One request's part of `server.max_uploads`. */
+export interface HeldBytes {
+  /** Waits until the request may hold this many more. */
+  reserve(bytes: number): Promise<void>;
+  /** Gives back that many. */
+  giveBack(bytes: number): void;
+  /** The job is written, so the request's body and these copies of it are never read again. */
+  discard(copies: (Uint8Array | undefined)[]): void;
+}
+
 export interface SubmitContext extends Access, Pick<Wait, 'onHangUp'> {
   config: Config;
   isDraining(): boolean;
+  runStep: RunStep;
+  held: HeldBytes;
   /** The start of the links that the caller is given. */
   origin: string;
   idempotencyKey?: string;

@@ -20,22 +20,31 @@ function rowsOf(tensor: Tensor | undefined, count: number): Float32Array[] {
   return Array.from({ length: count }, (_, row) => values.subarray(row * width, (row + 1) * width));
 }
 
+export interface Texts {
+  payload: Uint8Array;
+  count: number;
+}
+
+export const packTexts = (texts: string[]): Texts => ({
+  payload: encodeJson({ text: texts }),
+  count: texts.length,
+});
+
 /** The user's own code will do as well, if it takes and gives what the embedding task does. */
 export async function embed(
   context: SubmitContext,
   model: string,
-  texts: string[],
+  { payload, count }: Texts,
 ): Promise<SubmitResult & { vectors: Float32Array[] }> {
   const task = taskOf(await findModel(context, model));
   if (task !== 'embedding' && task !== 'custom')
     throw invalidInput('model', 'an embedding model', `${quote(model)}, whose task is ${task}`);
   const reply = task === 'embedding' ? 'tensors' : undefined;
-  const payload = encodeJson({ text: texts });
   const { job, headers, output } = await callModel(context, { model, format: 'json', payload, reply });
   const tensor = reply
     ? decodeFrame(output).tensors.embedding
     : tensorFromJson(parseJson(output), 'float32', "The model's output");
-  return { job, headers, vectors: rowsOf(tensor, texts.length) };
+  return { job, headers, vectors: rowsOf(tensor, count) };
 }
 
 export const dot = (a: Float32Array, b: Float32Array): number =>

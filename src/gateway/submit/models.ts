@@ -2,15 +2,12 @@
 
 import { type Catalogue, type ModelEntry, modelHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
-import { checkInput } from '../../core/input/check.ts';
+import { checkInput, parsesInput } from '../../core/input/check.ts';
 import { type JobSpec, modelTarget } from '../../core/job.ts';
-import type { JobStore } from '../../core/job-store.ts';
 import { quote, suggest } from '../../core/text.ts';
+import { withCatalogue } from './catalogue.ts';
 import type { Access, Caller, SubmitContext } from './context.ts';
 import { type JobRequest, outputOf, type SubmitResult, submit } from './submit.ts';
-
-/** How old a catalogue may be when it admits a job. A refusal always rests on a fresh one. */
-const CATALOGUE_AGE_MS = 1000;
 
 export const mayUseModel = ({ models }: Caller, name: string): boolean => !models || models.includes(name);
 
@@ -26,28 +23,6 @@ function lookUp({ models }: Catalogue, caller: Caller, reference: string): Model
   const names = models.map(({ name }) => name).filter((name) => mayUseModel(caller, name));
   const message = `There is no model or current version ${quote(reference)}. ${suggest(reference, names)}`;
   throw new SluiceError('model_not_found', message, { field: 'model' });
-}
-
-/** Gives `read` the cached catalogue, and a fresh one if it refuses on the strength of that. */
-export async function withCatalogue<T>(store: JobStore, read: (catalogue: Catalogue) => T): Promise<T> {
-  const cached = await store.catalogue(CATALOGUE_AGE_MS);
-  try {
-    return read(cached);
-  } catch (error) {
-    const fresh = await store.catalogue(0);
-    if (!(error instanceof SluiceError) || isSame(fresh, cached)) throw error;
-    return read(fresh);
-  }
-}
-
-/** Spares a large bad input from being parsed twice. */
-function isSame(a: Catalogue, b: Catalogue): boolean {
-  const outline = ({ models, upstreams, hosts }: Catalogue) =>
-    JSON.stringify([
-      models.map(({ name, version, task }) => [name, version, task, modelHealth(hosts, name).state]),
-      upstreams,
-    ]);
-  return outline(a) === outline(b);
 }
 
 /** `reference` is a name or a version. */
@@ -74,7 +49,7 @@ export interface ModelRequest
 }
 
 export async function submitToModel(context: SubmitContext, request: ModelRequest): Promise<SubmitResult> {
-  const { model, rows } = await withCatalogue(context.store, (catalogue) => {
+  const { model, rows } = await withCatalogue(context.store, async (catalogue) => {
     const model = lookUp(catalogue, context.caller, request.model);
     const { state, error } = modelHealth(catalogue.hosts, model.name);
     if (state === 'failed') {
@@ -82,7 +57,9 @@ export async function submitToModel(context: SubmitContext, request: ModelReques
         retryAfterMs: 10_000,
       });
     }
-    return { model, rows: checkInput(model, request) };
+    const { format, payload } = request;
+    const parsed = parsesInput(model, format) ? payload.length : 0;
+    return { model, rows: await context.runStep(parsed, checkInput, payload, format, model) };
   });
   const pinned = request.model === model.name ? undefined : true;
   const spec = { format: request.format, reply: request.reply, version: model.version, pinned } as const;

@@ -2,6 +2,7 @@
 
 import { SluiceError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
+import { nextCatalogue } from './catalogue.ts';
 import type { Access } from './context.ts';
 import { findModel } from './models.ts';
 
@@ -24,7 +25,7 @@ export async function resolveReference(
   const model = await findModel(access, name);
   if (model.version === version) return version;
   // The catalogue that found the name may be older than the version.
-  const { models } = await access.store.catalogue(0);
+  const { models } = await nextCatalogue(access.store);
   if (models.some((each) => each.name === model.name && each.version === version)) return version;
   const message = `${quote(model.name)} has no version ${quote(version)}. Leave the version out, or give ${model.version}.`;
   throw new SluiceError('model_not_found', message, { field: 'version' });

@@ -51,7 +51,13 @@ async function checkWebhook({ config, store, caller, origin }: SubmitContext, ur
   return { url: new URL(url).href, origin };
 }
 
-async function hashForIdempotency(key: string, request: JobRequest): Promise<NewJob['idempotency']> {
+export const fingerprintOf = (bytes: Uint8Array, terms: string) => sha256Hex(terms, bytes);
+
+async function hashForIdempotency(
+  { runStep }: SubmitContext,
+  key: string,
+  request: JobRequest,
+): Promise<NewJob['idempotency']> {
   const { target, spec, webhook, priority, identity, payload } = request;
   const terms = JSON.stringify([
     target,
@@ -61,17 +67,19 @@ async function hashForIdempotency(key: string, request: JobRequest): Promise<New
     webhook,
     priority,
   ]);
-  return { key: await sha256Hex(key), fingerprint: await sha256Hex(terms, identity ?? payload) };
+  const bytes = identity ?? payload;
+  return { key: await sha256Hex(key), fingerprint: await runStep(bytes.length, fingerprintOf, bytes, terms) };
 }
 
 /** Resolves with the job as it stands when the wait, if any, is over. */
 export async function submit(context: SubmitContext, request: JobRequest): Promise<SubmitResult> {
   const { config, caller, idempotencyKey, onHangUp } = context;
   const { target, payload, rows, waitMs, onChunk } = request;
+  const onStored = () => context.held.discard([payload, request.identity]);
   const wait =
     waitMs === undefined
       ? undefined
-      : { timeoutMs: Math.min(waitMs, config.server.max_wait), onHangUp, onChunk };
+      : { timeoutMs: Math.min(waitMs, config.server.max_wait), onHangUp, onChunk, onStored };
   // A caller who may retry with the same key must find the job still there.
   const pollable = request.pollable || idempotencyKey !== undefined;
   const patienceMs = pollable || !wait ? Number.POSITIVE_INFINITY : wait.timeoutMs;
@@ -92,17 +100,29 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     payload,
     rows,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
-    idempotency: idempotencyKey === undefined ? undefined : await hashForIdempotency(idempotencyKey, request),
+    idempotency:
+      idempotencyKey === undefined ? undefined : await hashForIdempotency(context, idempotencyKey, request),
   };
   const { job, quota } = await context.store.submit(newJob, wait);
   return { job, headers: Object.assign(jobHeaders(job), rateLimitHeaders(caller, quota)) };
 }
 
+function hasHungUp({ onHangUp }: SubmitContext): boolean {
+  let isGone = false;
+  onHangUp(() => {
+    isGone = true;
+  });
+  return isGone;
+}
+
 /** The output of a job that its caller waited for, or the error that the caller is owed instead. */
-export function outputOf(job: Job, { config, isDraining }: SubmitContext): Uint8Array {
+export function outputOf(job: Job, context: SubmitContext): Uint8Array {
+  const { config, isDraining } = context;
   if (job.state === 'succeeded' && job.output) return job.output;
   if (isFinal(job))
     throw new SluiceError(job.report?.code ?? 'canceled', job.report?.error ?? 'The job was canceled.');
+  if (hasHungUp(context))
+    throw new SluiceError('caller_hung_up', 'The caller hung up before the result came.');
   if (isDraining()) {
     throw new SluiceError(
       'not_ready',

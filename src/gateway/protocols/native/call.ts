@@ -6,7 +6,7 @@ import { readBody } from '../../http/body.ts';
 import { readSubmitContext } from '../../http/context.ts';
 import { type ErrorShape, problemHeaders, problemOf } from '../../http/reply.ts';
 import { inputOfForm, isForm } from '../../inputs/form.ts';
-import { inputOfBody } from '../../inputs/format.ts';
+import { bytesToTellFormat, formatOf } from '../../inputs/format.ts';
 import { withUploads } from '../../inputs/uploads.ts';
 import { plainInput, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { callModel, findModel } from '../../submit/models.ts';
@@ -27,13 +27,16 @@ export function callRoutes(gateway: Gateway): RouteGroup {
   const group = new RouteGroup(gateway, 'Predictions', {}, problemWithMessage);
   return group.add(routes, summary, { headers: submitting, body, reply: z.unknown() }, async (c) => {
     const context = readSubmitContext(c, gateway);
-    const body = await readBody(c, gateway);
+    const body = await readBody(c, gateway, context.caller.name);
     const [name = '', version] = [c.req.param('name'), c.req.param('version')];
     const model = version === undefined ? name : await resolveReference(context, { name, version });
     const contentType = c.req.header('content-type') ?? '';
     const input = isForm(contentType, body)
-      ? await inputOfForm(contentType, body, await findModel(context, model))
-      : inputOfBody(contentType, body);
+      ? await context.runStep(body.length, inputOfForm, body, contentType, await findModel(context, model))
+      : {
+          format: await context.runStep(bytesToTellFormat(body, contentType), formatOf, body, contentType),
+          payload: body,
+        };
     const { output, headers } = await withUploads(context, { model, ...input }, callModel);
     return new Response(output, { headers: { 'content-type': 'application/json', ...headers } });
   });

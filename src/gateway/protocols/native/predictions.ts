@@ -44,17 +44,23 @@ function namedIn(...references: (string | null | undefined)[]): { name: string; 
   return { name, version };
 }
 
+export function decodeCreation(body: Uint8Array, nameInPath: string | undefined) {
+  const { model, version, input, priority, webhook } = validate(createPredictionSchema, parseJson(body));
+  refuseClientSettings(input);
+  return { named: namedIn(nameInPath, model, version), payload: encodeJson(input), priority, webhook };
+}
+
 async function createPrediction(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway);
-  const body = validate(createPredictionSchema, parseJson(await readBody(c, gateway)));
-  refuseClientSettings(body.input);
-  const model = await resolveReference(context, namedIn(c.req.param('name'), body.model, body.version));
+  const bytes = await readBody(c, gateway, context.caller.name);
+  const body = await context.runStep(bytes.length, decodeCreation, bytes, c.req.param('name'));
+  const model = await resolveReference(context, body.named);
 
   const wait = preferredWait(c, gateway);
   const request: ModelRequest = {
     model,
     format: 'json',
-    payload: encodeJson(body.input),
+    payload: body.payload,
     pollable: true,
     waitMs: wait.waitMs,
     priority: body.priority ?? undefined,

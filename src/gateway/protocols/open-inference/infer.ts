@@ -1,3 +1,4 @@
+import type { ModelEntry } from '../../../core/catalogue.ts';
 import { limits } from '../../../core/limits.ts';
 import { decodeFrame } from '../../../core/tensor/frame.ts';
 import type { SubmitContext } from '../../submit/context.ts';
@@ -5,8 +6,8 @@ import { callModel, findModel } from '../../submit/models.ts';
 import type { ReplyHeaders } from '../../submit/reply-headers.ts';
 import { interfaceOf, payloadOf, signatureOf } from './interface.ts';
 import { decodeRawInference } from './raw-request.ts';
-import { decodeInference } from './request.ts';
-import { encodeInferReply, wantedOutputs } from './response.ts';
+import { decodeInference, type InferOptions } from './request.ts';
+import { encodeInferReply, isAllBinary, wantedOutputs } from './response.ts';
 import { countInference } from './statistics.ts';
 
 export interface InferCall {
@@ -24,24 +25,37 @@ export interface InferReply {
   headers: ReplyHeaders;
 }
 
+/** Checking binary tensors is at least this many times quicker than parsing as many bytes of JSON. */
+const BINARY_SPEED = 16;
+
+export function decodeInferCall(body: Uint8Array, headerLength: string | undefined, model: ModelEntry) {
+  const signature = signatureOf(model);
+  const { feeds, ...options } =
+    headerLength === '0' ? decodeRawInference(body, interfaceOf(model)) : decodeInference(body, headerLength);
+  // A misspelt output is refused before it costs a run.
+  const outputNames = options.outputs && signature?.outputs.map(({ name }) => name);
+  if (outputNames) wantedOutputs(options, outputNames);
+  return { options, input: payloadOf(model, feeds) };
+}
+
+export const encodeFrameAsReply = (frame: Uint8Array, model: ModelEntry, options: InferOptions) =>
+  encodeInferReply(model, options, decodeFrame(frame).tensors);
+
 export async function infer(context: SubmitContext, call: InferCall): Promise<InferReply> {
   const { reference, body, headerLength } = call;
   const model = await findModel(context, reference);
-  const signature = signatureOf(model);
-  const inference =
-    headerLength === '0' ? decodeRawInference(body, interfaceOf(model)) : decodeInference(body, headerLength);
-  // A misspelt output is refused before it costs a run.
-  const outputNames = inference.outputs && signature?.outputs.map(({ name }) => name);
-  if (outputNames) wantedOutputs(inference, outputNames);
+  const parsed = Math.max(Number(headerLength ?? body.length) || 0, body.length / BINARY_SPEED);
+  const { options, input } = await context.runStep(parsed, decodeInferCall, body, headerLength, model);
 
-  const { priority = 0, timeout: timeoutUs } = inference.parameters ?? {};
+  const { priority = 0, timeout: timeoutUs } = options.parameters ?? {};
   const { job, output, headers } = await callModel(context, {
     model: reference,
-    ...payloadOf(model, inference.feeds),
+    ...input,
     reply: 'tensors',
     priority: priority > 1 ? 'low' : 'high',
     timeoutMs: timeoutUs ? Math.min(timeoutUs / 1000, limits.deadlineMsMax) : undefined,
   });
   countInference(context.store, job);
-  return { ...encodeInferReply(model, inference, decodeFrame(output).tensors), headers };
+  const encoded = output.length / (isAllBinary(options) ? BINARY_SPEED : 1);
+  return { ...(await context.runStep(encoded, encodeFrameAsReply, output, model, options)), headers };
 }

@@ -21,7 +21,9 @@ export const HEADER_LENGTH = 'inference-header-content-length';
 /** No bytes vouch for the other dimensions of an empty tensor, yet loops run over them. */
 const EMPTY_EXTENT_MAX = 2 ** 20;
 
-export interface Inference extends Omit<InferRequest, 'inputs'> {
+export type InferOptions = Omit<InferRequest, 'inputs'>;
+
+export interface Inference extends InferOptions {
   feeds: Tensors;
 }
 

@@ -5,16 +5,19 @@ import { SluiceError } from '../../../core/errors.ts';
 import { encodeJson } from '../../../core/json.ts';
 import { datatypeByType } from '../../../core/tensor/datatypes.ts';
 import { elementCount, type Tensor, type Tensors } from '../../../core/tensor/tensor.ts';
-import { tensorToJson } from '../../../core/tensor/to-json.ts';
+import { newJsonBudget, tensorToJson } from '../../../core/tensor/to-json.ts';
 import { quote, suggest } from '../../../core/text.ts';
 import { textsOf } from '../../inputs/encodings.ts';
 import { CURRENT_VERSION } from '../../submit/references.ts';
 import { classify } from './classification.ts';
 import { interfaceOf } from './interface.ts';
-import type { Inference } from './request.ts';
+import type { InferOptions } from './request.ts';
 
 /** The outputs to send, of those that the model has. */
-export function wantedOutputs({ outputs }: Inference, names: string[]): NonNullable<Inference['outputs']> {
+export function wantedOutputs(
+  { outputs }: InferOptions,
+  names: string[],
+): NonNullable<InferOptions['outputs']> {
   if (!outputs?.length) return names.map((name) => ({ name }));
   const unseen = new Set(names);
   for (const [index, { name }] of outputs.entries()) {
@@ -28,18 +31,28 @@ export function wantedOutputs({ outputs }: Inference, names: string[]): NonNulla
   return outputs;
 }
 
+/** Whether every output goes out as the bytes that it is. */
+export function isAllBinary({ outputs, parameters: common }: InferOptions): boolean {
+  if (!outputs?.length) return common?.binary_data_output === true;
+  return outputs.every(
+    ({ parameters }) =>
+      !parameters?.classification && (parameters?.binary_data ?? common?.binary_data_output),
+  );
+}
+
 /** Flat, because the C++ client does not descend into nested lists. */
-function dataOf(tensor: Tensor, field: string): unknown {
+function dataOf(tensor: Tensor, field: string, budget: { length: number }): unknown {
   if (tensor.type === 'string') return textsOf(tensor, field, 'UTF-8 for JSON (ask for binary_data instead)');
-  return tensorToJson({ ...tensor, shape: [elementCount(tensor.shape)] });
+  return tensorToJson({ ...tensor, shape: [elementCount(tensor.shape)] }, budget);
 }
 
 /** `headerLength` is set if binary tensors follow the JSON. */
 export function encodeInferReply(
   model: ModelEntry,
-  inference: Inference,
+  inference: InferOptions,
   tensors: Tensors,
 ): { body: Uint8Array; headerLength?: number } {
+  const budget = newJsonBudget();
   const attached: Uint8Array[] = [];
   const outputs = wantedOutputs(inference, Object.keys(tensors)).map(({ name, parameters }, index) => {
     const field = `outputs.${index}`;
@@ -50,7 +63,7 @@ export function encodeInferReply(
     const head = { name, datatype: datatypeByType[tensor.type], shape: tensor.shape };
     // perf_analyzer refuses `parameters` on a JSON output, even empty.
     if (!(parameters?.binary_data ?? inference.parameters?.binary_data_output))
-      return { ...head, data: dataOf(tensor, field) };
+      return { ...head, data: dataOf(tensor, field, budget) };
     attached.push(tensor.bytes);
     return { ...head, parameters: { binary_data_size: tensor.bytes.length } };
   });

@@ -2,7 +2,7 @@
 
 import type { Context } from 'hono';
 import { z } from 'zod';
-import type { ModelEntry } from '../../../core/catalogue.ts';
+import type { Catalogue, ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
 import { quote } from '../../../core/text.ts';
@@ -14,6 +14,7 @@ import { type ErrorShape, jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { type Details, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { assertReady } from '../../operations/health.ts';
+import { CATALOGUE_AGE_MS, withCatalogue } from '../../submit/catalogue.ts';
 import type { Access, Caller } from '../../submit/context.ts';
 import { findModel, mayUseModel } from '../../submit/models.ts';
 import { resolveReference } from '../../submit/references.ts';
@@ -40,6 +41,9 @@ const inferring: Details = {
 };
 const health = { needs: 'nothing', reply: 'health' } as const;
 const indexing = { body: repositoryIndexSchema, reply: 'repository' } as const;
+
+export const decodeIndexRequest = (body: Uint8Array) =>
+  validate(repositoryIndexSchema, body.length > 0 ? parseJson(body) : {});
 
 export function openInferenceRoutes(gateway: Gateway): RouteGroup {
   const referenceIn = (c: Context, access: Access) =>
@@ -75,7 +79,7 @@ export function openInferenceRoutes(gateway: Gateway): RouteGroup {
     .add(underModel('/infer', 'POST'), 'Run a model on tensors', inferring, async (c) => {
       const context = readSubmitContext(c, gateway);
       const { body, headerLength, headers } = await infer(context, {
-        body: await readBody(c, gateway),
+        body: await readBody(c, gateway, context.caller.name),
         reference: await referenceIn(c, context),
         headerLength: c.req.header(HEADER_LENGTH),
       });
@@ -101,15 +105,19 @@ export function openInferenceRoutes(gateway: Gateway): RouteGroup {
       modelIn(c).then(modelConfiguration),
     )
     .json(underModel('/ready'), 'Whether a model can serve', 'modelReady', async (c) => {
-      const { name, state, reason } = repositoryEntry(await modelIn(c), await gateway.store(c).catalogue(0));
-      // Clients look only at the status, so `ready: false` under a 200 would read as ready.
-      if (state === 'READY') return { name, ready: true as const };
-      throw new SluiceError('not_ready', `${quote(name)} is not ready. ${reason || 'It is loading.'}`);
+      const model = await modelIn(c);
+      const check = (catalogue: Catalogue) => {
+        const { name, state, reason } = repositoryEntry(model, catalogue);
+        // Clients look only at the status, so `ready: false` under a 200 would read as ready.
+        if (state === 'READY') return { name, ready: true as const };
+        throw new SluiceError('not_ready', `${quote(name)} is not ready. ${reason || 'It is loading.'}`);
+      };
+      return withCatalogue(gateway.store(c), check, CATALOGUE_AGE_MS.toReportReady);
     })
     .json('POST /v2/repository/index', 'List the models', indexing, async (c) => {
       const caller = authenticate(c, gateway);
-      const body = await readBody(c, gateway);
-      const { ready } = validate(repositoryIndexSchema, body.length > 0 ? parseJson(body) : {});
+      const body = await readBody(c, gateway, caller.name);
+      const { ready } = await gateway.platform.runStep(body.length, decodeIndexRequest, body);
       return (await listRepository(c, caller)).filter(({ state }) => !ready || state === 'READY');
     })
     .unlisted('POST /v2/repository/models/:name/:action', () => {

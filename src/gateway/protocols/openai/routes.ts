@@ -13,7 +13,7 @@ import { readSubmitContext } from '../../http/context.ts';
 import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { RouteGroup, submitting } from '../../openapi/route-group.ts';
-import { embed, toUnitLength } from '../../submit/embed.ts';
+import { embed, packTexts, toUnitLength } from '../../submit/embed.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
 import { openAiError } from './errors.ts';
 import { embeddingsRequestSchema } from './schemas.ts';
@@ -24,10 +24,16 @@ function shortened(vector: Float32Array, dimensions: number): Float32Array {
   return toUnitLength(vector.subarray(0, dimensions));
 }
 
+export function decodeEmbeddingsRequest(body: Uint8Array) {
+  const { input, model, dimensions, encoding_format } = validate(embeddingsRequestSchema, parseJson(body));
+  return { texts: packTexts(input), model, dimensions, encoding_format };
+}
+
 async function createEmbeddings(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway);
-  const request = validate(embeddingsRequestSchema, parseJson(await readBody(c, gateway)));
-  const { input: texts, dimensions, encoding_format } = request;
+  const body = await readBody(c, gateway, context.caller.name);
+  const request = await context.runStep(body.length, decodeEmbeddingsRequest, body);
+  const { texts, dimensions, encoding_format } = request;
   const model = await resolveReference(context, parseReference(request.model));
   const { job, headers, vectors } = await embed(context, model, texts);
 

@@ -51,9 +51,8 @@ function metadataOf(field: Field | undefined): JsonObject {
   return metadata;
 }
 
-async function upload(c: Context, gateway: Gateway): Promise<Response> {
-  const { name: owner, allowance } = authenticate(c, gateway);
-  const fields = await readMultipart(c.req.header('content-type') ?? '', await readBody(c, gateway));
+export async function decodeUpload(body: Uint8Array, contentType: string) {
+  const fields = await readMultipart(contentType, body);
   const part = fields.find(({ name }) => name === 'content');
   if (part?.filename === undefined) throw invalidInput('content', 'a file', part ? 'text' : 'nothing');
   const details = {
@@ -62,7 +61,15 @@ async function upload(c: Context, gateway: Gateway): Promise<Response> {
     sha256: await sha256Hex(part.content),
     metadata: metadataOf(fields.find(({ name }) => name === 'metadata')),
   };
-  const file = await gateway.store(c).files.add(owner, allowance.maxBytes, details, part.content);
+  return { details, content: part.content };
+}
+
+async function upload(c: Context, gateway: Gateway): Promise<Response> {
+  const { name: owner, allowance } = authenticate(c, gateway);
+  const body = await readBody(c, gateway, owner);
+  const contentType = c.req.header('content-type') ?? '';
+  const { details, content } = await gateway.platform.runStep(body.length, decodeUpload, body, contentType);
+  const file = await gateway.store(c).files.add(owner, allowance.maxBytes, details, content);
   return jsonReply(fileObjectOf(file, originOf(c, gateway)), 201);
 }
 

@@ -15,7 +15,7 @@ export async function readCall(c: Context, gateway: Gateway): Promise<{ caller: 
   const signature = parseSignature(c.req.header('authorization'));
   const secret = keys.find(([name]) => name === signature?.keyName)?.[1].secret;
   if (signature && secret) {
-    const body = await readBody(c, gateway);
+    const body = await readBody(c, gateway, signature.keyName);
     const header = (name: string) => c.req.header(name);
     await verifySignature(
       { method: c.req.method, url: new URL(c.req.url), header, body },
@@ -32,5 +32,6 @@ export async function readCall(c: Context, gateway: Gateway): Promise<{ caller: 
       "The access key id must be the name of a Sluice key, and the secret access key that key's secret.";
     throw new SluiceError('unauthorized', message);
   }
-  return { caller: authenticate(c, gateway, given), body: await readBody(c, gateway) };
+  const caller = authenticate(c, gateway, given);
+  return { caller, body: await readBody(c, gateway, caller.name) };
 }

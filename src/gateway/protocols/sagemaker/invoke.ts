@@ -1,5 +1,6 @@
 // One invocation, in whichever container's dialect its body is.
 
+import type { ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { encodeJson, isJsonObject, type Json, parseJson } from '../../../core/json.ts';
 import { tensorOf } from '../../../core/tensor/tensor.ts';
@@ -7,9 +8,9 @@ import { tensorToJson } from '../../../core/tensor/to-json.ts';
 import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { inputOfForm, isForm } from '../../inputs/form.ts';
-import { inputOfBody } from '../../inputs/format.ts';
+import { type BodyInput, inputOfBody } from '../../inputs/format.ts';
 import type { SubmitContext } from '../../submit/context.ts';
-import { dot, embed, toUnitLength } from '../../submit/embed.ts';
+import { dot, embed, packTexts, type Texts, toUnitLength } from '../../submit/embed.ts';
 import { callModel, findModel, taskOf } from '../../submit/models.ts';
 import { infer } from '../open-inference/infer.ts';
 import { nativeInputOf, pipelineOutputOf } from './hugging-face.ts';
@@ -30,9 +31,8 @@ async function invokeAsTriton(context: SubmitContext, call: Invocation, headerLe
   return new Response(reply.body, { headers: { 'content-type': type, ...reply.headers } });
 }
 
-async function compareSentences(context: SubmitContext, { model }: Invocation, request: Json) {
-  const { source_sentence, sentences } = validate(similaritySchema, request).inputs;
-  const { vectors, headers } = await embed(context, model, [source_sentence, ...sentences]);
+async function compareSentences(context: SubmitContext, { model }: Invocation, texts: Texts) {
+  const { vectors, headers } = await embed(context, model, texts);
   const [source = new Float32Array(), ...others] = vectors.map(toUnitLength);
   const cosines = Float32Array.from(others, (other) => dot(source, other));
   return jsonReply(tensorToJson(tensorOf('float32', [cosines.length], cosines)), 200, headers);
@@ -40,8 +40,38 @@ async function compareSentences(context: SubmitContext, { model }: Invocation, r
 
 const has = (value: Json | undefined, key: string) => isJsonObject(value) && key in value;
 
+type Decoded =
+  | { dialect: 'triton' }
+  | { dialect: 'similarity'; texts: Texts }
+  /** With no payload, the body is the input as it stands. */
+  | { dialect: 'plain'; format: BodyInput['format']; payload?: Uint8Array; topK?: number | null };
+
+export async function decodeInvocation(
+  body: Uint8Array,
+  contentType: string,
+  model: ModelEntry,
+): Promise<Decoded> {
+  const { format, payload } = isForm(contentType, body)
+    ? await inputOfForm(body, contentType, model)
+    : inputOfBody(contentType, body);
+  const request = format === 'json' ? parseJson(payload) : null;
+  const inputs = isJsonObject(request) ? request.inputs : undefined;
+  if (Array.isArray(inputs) && has(inputs[0], 'datatype')) return { dialect: 'triton' };
+  // The user's own code gets the body as it came, as it would in a container.
+  if (model.task === 'custom' || inputs === undefined)
+    return { dialect: 'plain', format, payload: payload === body ? undefined : payload };
+
+  const invocation = validate(invocationSchema, request);
+  if (has(inputs, 'source_sentence')) {
+    const { source_sentence, sentences } = validate(similaritySchema, request).inputs;
+    return { dialect: 'similarity', texts: packTexts([source_sentence, ...sentences]) };
+  }
+  const topK = invocation.parameters?.top_k;
+  return { dialect: 'plain', format, payload: encodeJson(nativeInputOf(model, invocation)), topK };
+}
+
 export async function invoke(context: SubmitContext, call: Invocation): Promise<Response> {
-  const { contentType } = call;
+  const { contentType, body } = call;
   const tritonLength = /sagemaker-triton\.binary\+json;\s*json-header-size=(.*)/i.exec(contentType)?.[1];
   if (tritonLength !== undefined) return invokeAsTriton(context, call, tritonLength);
 
@@ -50,19 +80,12 @@ export async function invoke(context: SubmitContext, call: Invocation): Promise<
   if (!isOwnCode && /^(text\/csv|application\/(x-npy|jsonlines))/i.test(contentType)) {
     throw new SluiceError('unsupported_media_type', 'Content-Type: expected JSON, plain text or an image.');
   }
-  let input = isForm(contentType, call.body)
-    ? await inputOfForm(contentType, call.body, model)
-    : inputOfBody(contentType, call.body);
-  const request = input.format === 'json' ? parseJson(input.payload) : null;
-  const inputs = isJsonObject(request) ? request.inputs : undefined;
-  if (Array.isArray(inputs) && has(inputs[0], 'datatype')) return invokeAsTriton(context, call);
-
-  // The user's own code gets the body as it came, as it would in a container.
-  const invocation = isOwnCode || inputs === undefined ? undefined : validate(invocationSchema, request);
-  if (invocation && has(inputs, 'source_sentence')) return compareSentences(context, call, request);
-  if (invocation) input = { format: 'json', payload: encodeJson(nativeInputOf(model, invocation)) };
-  const { output, headers } = await callModel(context, { model: call.model, ...input });
-  return new Response(pipelineOutputOf(model, output, invocation?.parameters?.top_k), {
+  const decoded = await context.runStep(body.length, decodeInvocation, body, contentType, model);
+  if (decoded.dialect === 'triton') return invokeAsTriton(context, call);
+  if (decoded.dialect === 'similarity') return compareSentences(context, call, decoded.texts);
+  const { format, payload = body, topK } = decoded;
+  const { output, headers } = await callModel(context, { model: call.model, format, payload });
+  return new Response(pipelineOutputOf(model, output, topK), {
     headers: { 'content-type': 'application/json', ...headers },
   });
 }

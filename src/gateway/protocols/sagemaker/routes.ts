@@ -8,7 +8,7 @@ import { readSubmitContext } from '../../http/context.ts';
 import type { ErrorShape } from '../../http/reply.ts';
 import { type Details, plainInput, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { assertReady } from '../../operations/health.ts';
-import { withCatalogue } from '../../submit/models.ts';
+import { withCatalogue } from '../../submit/catalogue.ts';
 import { inferRequestSchema } from '../open-inference/schemas.ts';
 import { readCall } from './caller.ts';
 import { containerError, endpointError } from './errors.ts';

@@ -1,0 +1,30 @@
+// Every function that may be given to `runStep`. A thread is told which to call by its place in this list.
+import { checkInput } from '../core/input/check.ts';
+import { inputOfForm } from './inputs/form.ts';
+import { formatOf } from './inputs/format.ts';
+import { mentionsIn, withCopies } from './inputs/uploads.ts';
+import { decodeCreation } from './protocols/native/predictions.ts';
+import { decodeInferCall, encodeFrameAsReply } from './protocols/open-inference/infer.ts';
+import { decodeIndexRequest } from './protocols/open-inference/routes.ts';
+import { decodeEmbeddingsRequest } from './protocols/openai/routes.ts';
+import { decodeUpload } from './protocols/replicate/files.ts';
+import { decodeInvocation } from './protocols/sagemaker/invoke.ts';
+import { packCall } from './relay/call.ts';
+import { fingerprintOf } from './submit/submit.ts';
+
+export const steps: unknown[] = [
+  checkInput,
+  fingerprintOf,
+  inputOfForm,
+  formatOf,
+  mentionsIn,
+  withCopies,
+  decodeCreation,
+  decodeInferCall,
+  encodeFrameAsReply,
+  decodeIndexRequest,
+  decodeEmbeddingsRequest,
+  decodeUpload,
+  decodeInvocation,
+  packCall,
+];

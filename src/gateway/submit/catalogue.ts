@@ -1,0 +1,50 @@
+// How old a catalogue may be when a request is judged by it.
+import { type Catalogue, modelHealth } from '../../core/catalogue.ts';
+import { type ErrorCode, SluiceError } from '../../core/errors.ts';
+import type { JobStore } from '../../core/job-store.ts';
+
+export const CATALOGUE_AGE_MS = {
+  toAdmit: 1000,
+  /** Health stays green on a dead Redis for no longer than this. */
+  toReportReady: 250,
+  toRefuseInput: 250,
+};
+/** Refusals that need a reading newer than their request wait this long, and so share one. */
+const SHARED_READING_MS = 25;
+/** A model that has just been published, or has just loaded, would cure these. */
+const absences: ErrorCode[] = ['model_not_found', 'upstream_not_found', 'model_unavailable', 'not_ready'];
+
+/** One that was read after this call began. */
+export async function nextCatalogue(store: JobStore): Promise<Catalogue> {
+  const askedAt = Date.now();
+  await new Promise((resolve) => setTimeout(resolve, SHARED_READING_MS));
+  return store.catalogue(Date.now() - askedAt);
+}
+
+/** Spares a large bad input from being parsed twice. */
+function isSame(a: Catalogue, b: Catalogue): boolean {
+  const outline = ({ models, upstreams, hosts }: Catalogue) =>
+    JSON.stringify([
+      models.map(({ name, version, task }) => [name, version, task, modelHealth(hosts, name).state]),
+      upstreams,
+    ]);
+  return a === b || outline(a) === outline(b);
+}
+
+/** Gives `read` the cached catalogue, and a newer one if it refuses on the strength of that. */
+export async function withCatalogue<T>(
+  store: JobStore,
+  read: (catalogue: Catalogue) => T | Promise<T>,
+  maxAgeMs = CATALOGUE_AGE_MS.toAdmit,
+): Promise<T> {
+  const cached = await store.catalogue(maxAgeMs);
+  try {
+    return await read(cached);
+  } catch (error) {
+    if (!(error instanceof SluiceError)) throw error;
+    if (absences.includes(error.code)) return read(await nextCatalogue(store));
+    const recent = await store.catalogue(CATALOGUE_AGE_MS.toRefuseInput);
+    if (isSame(recent, cached)) throw error;
+    return read(recent);
+  }
+}
