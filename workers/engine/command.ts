@@ -1,5 +1,6 @@
 // The command line and environment of an engine.
 import type { Environment } from '../../src/core/config/config.ts';
+import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
 import { programPath } from '../process/spawn.ts';
 import pythonEngine from './engine.py';
 import type { EngineOptions } from './engine.ts';
@@ -20,7 +21,19 @@ const threadVariables = [
 const PYTHON_BOOTSTRAP =
   "import os,sys;sys.path[:]=filter(None,sys.path);exec(compile(os.environ.pop('SLUICE_ENGINE'),'<sluice>','exec'))";
 
+/** Puts the weights on huge pages, which makes matrix products a few percent quicker. Only glibc reads it. */
+const MALLOC_TUNABLES = [
+  'glibc.malloc.hugetlb=1',
+  // A block that is mapped by itself is mostly too small, or not aligned, for a huge page.
+  `glibc.malloc.mmap_threshold=${32 * 2 ** 20}`,
+  `glibc.malloc.trim_threshold=${8 * 2 ** 20}`,
+].join(':');
+
 const isOurOwn = (name: string) => name === 'REDIS_URL' || name.startsWith('SLUICE_');
+
+/** Files in the hub's cache and derived ones never change. A user's own may be overwritten under an engine. */
+export const mapsWeights = ({ settings, derived }: ResolvedModel, { provider }: SlicePlan): boolean =>
+  provider === 'cpu' && (settings.source.startsWith('hf:') || derived !== undefined);
 
 export function engineCommand({ model, slice, environment }: EngineOptions): {
   command: string[];
@@ -42,8 +55,10 @@ export function engineCommand({ model, slice, environment }: EngineOptions): {
     };
   }
   const small = ['--v8-pool-size=1', '--max-semi-space-size=2'];
+  // Weights that are not mapped are read and then freed, and this malloc would keep that memory.
+  const malloc = mapsWeights(model, slice) && { GLIBC_TUNABLES: MALLOC_TUNABLES };
   return {
     command: [process.execPath, ...small, programPath('engine'), model.name],
-    env: { ...env, UV_THREADPOOL_SIZE: '1' },
+    env: { ...malloc, ...env, UV_THREADPOOL_SIZE: '1' },
   };
 }

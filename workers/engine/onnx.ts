@@ -1,6 +1,8 @@
 // One ONNX Runtime session, behind Sluice's own tensors.
 import { isUtf8 } from 'node:buffer';
+import { realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { dirname } from 'node:path';
 import type * as Ort from 'onnxruntime-node';
 import {
   isDataType,
@@ -13,7 +15,10 @@ import {
   type Tensors,
   valuesOf,
 } from '../../src/core/tensor/tensor.ts';
+import { withMappedWeights } from './mapped-weights.ts';
 import { type Load, OUTPUT_BYTES_MAX } from './protocol.ts';
+
+type GraphLoad = Omit<Load, 'options'>;
 
 export interface Graph {
   signature: Signature;
@@ -78,17 +83,32 @@ function fromRuntime({ type, dims, data }: Ort.Tensor): Tensor {
   return { type, shape, bytes: new Uint8Array(data.buffer, data.byteOffset, data.byteLength) };
 }
 
-export async function loadGraph({ path, threads, provider }: Omit<Load, 'options'>): Promise<Graph> {
-  const ort = loadRuntime();
-  const session = await ort.InferenceSession.create(path, {
+function sessionOptions({ threads, provider }: GraphLoad, more = {}): Ort.InferenceSession.SessionOptions {
+  return {
     // Named alone, a provider that is missing fails the load.
     executionProviders: [provider],
     // With the default count the runtime pins threads to cores outside the slice.
     intraOpNumThreads: threads,
     interOpNumThreads: 1,
+    // A plan for each shape of batch takes memory, and saves no time on a CPU.
+    enableMemPattern: provider !== 'cpu',
     // A spinning thread would take its core from the consumer, which is preparing the next batch.
-    extra: { session: { intra_op: { allow_spinning: '0' }, inter_op: { allow_spinning: '0' } } },
-  });
+    extra: { session: { intra_op: { allow_spinning: '0' }, inter_op: { allow_spinning: '0' }, ...more } },
+  };
+}
+
+async function createMappedSession(ort: typeof Ort, load: GraphLoad) {
+  const file = realpathSync(load.path);
+  const graph = withMappedWeights(file);
+  const folder = { model_external_initializers_file_folder_path: dirname(file) };
+  return graph && ort.InferenceSession.create(graph, sessionOptions(load, folder));
+}
+
+export async function loadGraph(load: GraphLoad): Promise<Graph> {
+  const ort = loadRuntime();
+  // If the graph is at fault, the plain load says how.
+  const mapped = load.mapsWeights ? await createMappedSession(ort, load).catch(() => undefined) : undefined;
+  const session = mapped ?? (await ort.InferenceSession.create(load.path, sessionOptions(load)));
   const signature = signatureOf(session);
   const wanted = signature.outputs.map(({ name }) => name);
   const toRuntime = (tensor: Tensor, name: string) =>

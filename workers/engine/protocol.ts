@@ -10,6 +10,8 @@ export const OUTPUT_BYTES_MAX = 2 ** 30;
 /** The head of the first request. */
 export interface Load {
   path: string;
+  /** Whether the engine may go on reading the file, instead of copying the weights in it. */
+  mapsWeights?: boolean;
   threads: number;
   provider: string;
   /** `settings.options` as JSON text, which keeps 64-bit integers exact. */

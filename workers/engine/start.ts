@@ -9,7 +9,7 @@ import { frameReader, writeFrame } from '../../src/ipc/frames.ts';
 import { explainDeath, type KillReason, type ProcessExit, type Verdict } from '../process/death.ts';
 import { killGroup, spawnBound } from '../process/spawn.ts';
 import { type Watch, watchChild } from '../process/watch-child.ts';
-import { engineCommand } from './command.ts';
+import { engineCommand, mapsWeights } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
 import { explainLoadFailure, explainMissingPython, publicMessage } from './failures.ts';
 import { outputLogger } from './output.ts';
@@ -70,6 +70,7 @@ class EngineProcess {
     const { model, slice } = this.options;
     const load: Load = {
       path: model.derived?.path ?? model.path,
+      mapsWeights: mapsWeights(model, slice),
       threads: slice.threads,
       provider: slice.provider,
       options: stringifyJson(model.settings.options),
