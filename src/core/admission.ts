@@ -1,4 +1,4 @@
-// What a caller is told when a job is refused. The decision itself is atomic, in lua/admit.lua.
+// What a caller is told when a job is refused. The decision itself is atomic, in queue/jobs/admit.lua.
 import { SluiceError } from './errors.ts';
 import { formatBytes, formatDuration } from './text.ts';
 
@@ -11,6 +11,8 @@ export interface Fullness {
   holders: number;
   jobMs?: number;
   nextExpiryMs?: number;
+  /** There is room, but it is kept for other models and upstreams. */
+  isRestKept?: true;
 }
 
 export type Refusal = Fullness | { refused: 'max_delay'; limit: number; delayMs: number };
@@ -47,7 +49,8 @@ export function refusalError(refusal: Refusal, owner: string): SluiceError {
       { bound },
     );
   }
-  return new SluiceError('queue_full', `The queue is full: ${allows}.`, {
+  const kept = refusal.isRestKept ? ', and the last tenth is kept for other models and upstreams' : '';
+  return new SluiceError('queue_full', `The queue is full: ${allows}${kept}.`, {
     bound,
     retryAfterMs: roomExpectedInMs(refusal),
   });

@@ -16,8 +16,9 @@ export const limits = {
   echoBytesMax: 16 * KiB,
   /** One script call stays short enough not to hold Redis up for anyone else. */
   jobsPerWriteMax: 64,
-  bytesPerWriteMax: 1 * MiB,
-  /** What a gateway buffers for a slow Redis before it answers 503. */
+  /** Well under the 1 MB that hosted Redis services take. A larger value goes alone, on a second connection. */
+  bytesPerWriteMax: 512 * KiB,
+  /** What a process buffers for a slow Redis before a gateway refuses jobs, or a worker stops claiming. */
   unwrittenBytesMax: 512 * MiB,
   /** A caller hears within two seconds that Redis is gone. */
   redisCallMs: 1800,
@@ -26,6 +27,8 @@ export const limits = {
   leaseRenewMs: 1500,
   /** How often the sweep runs, and how often workers report that they are alive. */
   tickMs: 1000,
+  /** A process that has not swept for this long gives way to another. */
+  sweeperMs: 2000,
   /** A worker that missed this many milliseconds of reports counts as gone. */
   presenceMs: 5000,
   /** How long an idle worker keeps its lease, so that a lone caller does not pay for a new one. */

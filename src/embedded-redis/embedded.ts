@@ -7,10 +7,11 @@ import { failuresAfter, restartDelayMs } from '../../workers/process/restarts.ts
 import { spawnBound } from '../../workers/process/spawn.ts';
 import type { Environment } from '../core/config/config.ts';
 import type { RedisSettings } from '../core/config/redis.ts';
-import { SetupError } from '../core/errors.ts';
+import { messageOf, SetupError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import { findRedisServer } from './find.ts';
 import { claimRedisFolder } from './folder.ts';
+import { repairAppendOnlyFile } from './repair.ts';
 
 export interface EmbeddedRedis {
   url: string;
@@ -89,13 +90,22 @@ export async function startEmbeddedRedis(
   const folder = await claimRedisFolder(settings.data_dir);
   const start = () => launch([program, ...argumentsFor(settings)], folder.path, environment, log);
 
+  await repairAppendOnlyFile(folder.path, log).catch((error) => {
+    folder.release();
+    throw new SetupError(
+      `The embedded Redis's file in ${folder.path} could not be repaired (${messageOf(error)}). That needs room for a copy of it.`,
+    );
+  });
   let server = start();
   const outcome = await Promise.race([server.ready, server.gone]);
   if (outcome !== true) {
     folder.release();
+    const repair = /bad file format/i.test(outcome)
+      ? 'To keep the jobs before the damage, copy that folder, then run `redis-check-aof --fix` (or `valkey-check-aof`) on the file named above. '
+      : '';
     throw new SetupError(
       `The embedded Redis (${program}) did not start: ${outcome}\n` +
-        `Its data is in ${folder.path}. Moving that folder away gives an empty queue.`,
+        `Its data is in ${folder.path}. ${repair}Moving that folder away gives an empty queue.`,
     );
   }
 

@@ -20,7 +20,7 @@ import { Admission } from './jobs/admission.ts';
 import cancelSource from './jobs/cancel.lua';
 import listSource from './jobs/list.lua';
 import overviewSource from './jobs/overview.lua';
-import { readJobs } from './jobs/read.ts';
+import { readJob, readJobs, readWhole } from './jobs/read.ts';
 import recentSource from './jobs/recent.lua';
 import { jobOf, type View } from './jobs/record.ts';
 import { redisUnavailable } from './redis/connection.ts';
@@ -51,6 +51,10 @@ const overview = new Script<
 /** A hang-up may spare a slice some work. A collected result can wait to go with the next admission. */
 const GATHER_MS = { hangUps: 10, collected: 100 };
 
+function throwLost(): never {
+  throw redisUnavailable('it has lost the job');
+}
+
 export class RedisJobStore implements JobStore {
   readonly files: RedisFileStore;
   readonly #admission: Admission;
@@ -74,18 +78,10 @@ export class RedisJobStore implements JobStore {
     this.#counters = new Counters(link);
   }
 
-  async submit(job: NewJob, wait?: Wait): Promise<Submission> {
-    const id = newJobId();
-    if (!wait) return this.#admission.admit(id, job);
-
-    const waiter = this.#waiters.add(id, wait);
-    try {
-      const { job: stored, quota } = await this.#admission.admit(id, job, this.#waiters.channel.address);
-      if (stored.id === id) return { job: await this.#waitFor(waiter, stored, job.pollable), quota };
-      return { job: await this.read(stored.id, job.owner, { ...wait, timeoutMs: waiter.msLeft }) };
-    } finally {
-      waiter.leave();
-    }
+  submit(job: NewJob, wait?: Wait): Promise<Submission> {
+    return wait
+      ? this.#submitAndWait(job, wait, this.#isRerunnable(job))
+      : this.#admission.admit(newJobId(), job);
   }
 
   async read(id: string, owner: string | null, wait?: Wait): Promise<Job> {
@@ -93,14 +89,13 @@ export class RedisJobStore implements JobStore {
     const waiter = wait && this.#waiters.add(id, wait);
     try {
       const channel = waiter && this.#waiters.channel.address;
-      const [job] = await readJobs(this.link, {
-        ids: [id],
+      const job = await readJob(this.link, id, {
         owner: owner ?? undefined,
         channel,
         collect: owner !== null,
       });
       if (!job) throw this.#notFound(id);
-      return waiter && !isFinal(job) ? await this.#waitFor(waiter, job, true) : job;
+      return waiter && !isFinal(job) ? ((await this.#waitFor(waiter, job, true)) ?? throwLost()) : job;
     } finally {
       waiter?.leave();
     }
@@ -121,7 +116,8 @@ export class RedisJobStore implements JobStore {
     const page = { size: limits.pageSize, bytesMax: limits.pageBytesMax };
     const { result, attached } = await this.link.run(list, { owner, beforeUs, afterUs, ...page });
     const next = result.nextUs === undefined ? undefined : Number(result.nextUs) / 1000;
-    return { jobs: listOf(result.views).map((view) => jobOf(view, attached)), next };
+    const jobs = await Promise.all(listOf(result.views).map((view) => readWhole(this.link, view, attached)));
+    return { jobs: jobs.filter((job) => job !== null), next };
   }
 
   async recent(owners: string[], only?: string): Promise<Job[]> {
@@ -169,11 +165,45 @@ export class RedisJobStore implements JobStore {
     await Promise.all([this.#hangUps.flush(), this.#collected.flush(), this.#counters.flush()]);
   }
 
-  async #waitFor(waiter: Waiter, job: Job, pollable: boolean): Promise<Job> {
+  /**
+   * Whether running it twice would cost only time. An upstream may act on a call, and a rate would be spent twice.
+   * At the stricter levels of durability, results are always read from Redis.
+   */
+  #isRerunnable({ target, pollable, idempotency, allowance, spec }: NewJob): boolean {
+    const isPlain = !pollable && !idempotency && !spec.webhook && !allowance.rate;
+    return isPlain && target.startsWith('model.') && this.link.address.durability === 'written';
+  }
+
+  async #submitAndWait(job: NewJob, wait: Wait, rerunnable: boolean): Promise<Submission> {
+    const [id, startedAt] = [newJobId(), Date.now()];
+    const waiter = this.#waiters.add(id, wait);
+    const restOf = (ms: number) => Math.max(1, ms - (Date.now() - startedAt));
+    try {
+      const { job: stored, quota } = await this.#admission.admit(
+        id,
+        job,
+        this.#waiters.channel.address,
+        rerunnable,
+      );
+      if (stored.id !== id)
+        return { job: await this.read(stored.id, job.owner, { ...wait, timeoutMs: waiter.msLeft }) };
+      const current = await this.#waitFor(waiter, stored, job.pollable);
+      if (current) return { job: current, quota };
+    } finally {
+      waiter.leave();
+    }
+    if (!rerunnable) throwLost();
+    // The message with its result was lost. This time the result is stored too.
+    const again = { ...job, timeoutMs: job.timeoutMs && restOf(job.timeoutMs) };
+    return this.#submitAndWait(again, { ...wait, timeoutMs: restOf(wait.timeoutMs) }, false);
+  }
+
+  /** Null if Redis no longer has the job. */
+  async #waitFor(waiter: Waiter, job: Job, pollable: boolean): Promise<Job | null> {
     const final = await this.#waiters.waitFor(waiter, job);
-    if (final === null) throw redisUnavailable('it has lost the job');
+    if (final === null) return null;
     if (final) {
-      this.#collected.add(job.id);
+      if (!final.isForgotten) this.#collected.add(job.id);
       return Object.assign(job, { position: undefined, estimatedWaitMs: undefined }, final);
     }
     if (!pollable) {
@@ -181,14 +211,14 @@ export class RedisJobStore implements JobStore {
       return job;
     }
     // The job is safe, so a caller who can poll gets its id even if Redis has just gone.
-    const [current] = await readJobs(this.link, { ids: [job.id] }).catch(() => []);
-    return current ?? job;
+    return (await readJob(this.link, job.id).catch(() => null)) ?? job;
   }
 
   async #change(script: JobScript, id: string, owner: string | null): Promise<Job> {
     const reply = isJobId(id) ? await this.link.run(script, { id, owner: owner ?? undefined }) : undefined;
-    if (!reply?.result) throw this.#notFound(id);
-    return jobOf(reply.result, reply.attached);
+    const job = reply?.result && (await readWhole(this.link, reply.result, reply.attached));
+    if (!job) throw this.#notFound(id);
+    return job;
   }
 
   #notFound(id: string): SluiceError {

@@ -4,10 +4,12 @@ import { SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
 import type { KeyLimits, NewJob, RateStatus, Submission } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
+import { formatBytes } from '../../core/text.ts';
 import { GroupWriter } from '../redis/group-writer.ts';
 import type { RedisLink, ScriptReply } from '../redis/link.ts';
 import { Script } from '../scripts/script.ts';
 import admitSource from './admit.lua';
+import { readWhole } from './read.ts';
 import { jobOf, type NewRecord, type View } from './record.ts';
 
 interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
@@ -20,29 +22,24 @@ type Result = { now: number; outcomes: Decision[] };
 
 const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(admitSource);
 
-/** Writes new jobs, in groups. */
+type Item = [Entry, payload: Uint8Array];
+type Answer = [Decision, ScriptReply<Result>];
+
+/** Writes new jobs: small ones in groups, and each large one alone. */
 export class Admission {
-  readonly #writer: GroupWriter<[Entry, payload: Uint8Array], [Decision, ScriptReply<Result>]>;
+  readonly #writer = new GroupWriter((items: Item[]) => this.#write(items, this.takeCollected()));
 
   constructor(
-    link: RedisLink,
+    readonly link: RedisLink,
     readonly settings: QueueSettings,
-    takeCollected: () => string[],
-  ) {
-    this.#writer = new GroupWriter(async (items) => {
-      const jobs = items.map(([entry]) => entry);
-      const request = { maxBytes: settings.max_bytes, jobs, collected: takeCollected() };
-      const reply = await link.run(
-        admit,
-        request,
-        items.map(([, payload]) => payload),
-      );
-      return reply.result.outcomes.map((outcome) => [outcome, reply]);
-    });
-  }
+    readonly takeCollected: () => string[],
+  ) {}
 
-  /** `channel` hears when the job ends. A repeated idempotency key gives the first job, under its own id. */
-  async admit(id: string, job: NewJob, channel?: string): Promise<Submission> {
+  /**
+   * `channel` hears when the job ends. A repeated idempotency key gives the first job, under its own id.
+   * The caller of a `rerunnable` job must submit it again if it misses the result.
+   */
+  async admit(id: string, job: NewJob, channel?: string, rerunnable = false): Promise<Submission> {
     const { target, owner, priority, rows, spec, payload, pollable, allowance, timeoutMs, idempotency } = job;
     const echo = pollable && spec.format === 'json' && payload.length <= limits.echoBytesMax;
     const record: NewRecord = {
@@ -58,15 +55,21 @@ export class Admission {
       echo: echo || undefined,
       webhook: spec.webhook && new URL(spec.webhook.url).origin,
       watchers: channel === undefined ? undefined : [channel],
+      rerunnable: rerunnable || undefined,
     };
     const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };
-    const [outcome, reply] = await this.#writer.add([entry, payload], payload.length);
+    const [outcome, reply] = await (payload.length > limits.bytesPerWriteMax
+      ? this.#writeLarge([entry, payload])
+      : this.#writer.add([entry, payload], payload.length));
     if ('refused' in outcome) throw refusalError(outcome, owner);
     if ('reused' in outcome) {
       const message = 'This Idempotency-Key was already used for a different request. Send a new key.';
       throw new SluiceError('idempotency_key_reused', message, { field: 'Idempotency-Key' });
     }
-    if ('replayed' in outcome) return { job: jobOf(outcome.replayed, reply.attached) };
+    if ('replayed' in outcome) {
+      const first = await readWhole(this.link, outcome.replayed, reply.attached);
+      return { job: first ?? jobOf(outcome.replayed, reply.attached) };
+    }
     const { now } = reply.result;
     const stored: Job = {
       id,
@@ -84,5 +87,21 @@ export class Admission {
       input: echo ? payload : undefined,
     };
     return { job: stored, quota: outcome.quota };
+  }
+
+  async #write(items: Item[], collected: string[]): Promise<Answer[]> {
+    const request = { maxBytes: this.settings.max_bytes, jobs: items.map(([entry]) => entry), collected };
+    const payloads = items.map(([, payload]) => payload);
+    const reply = await this.link.run(admit, request, payloads);
+    return reply.result.outcomes.map((outcome) => [outcome, reply]);
+  }
+
+  async #writeLarge(item: Item): Promise<Answer> {
+    if (this.link.large.unwrittenBytes > limits.unwrittenBytesMax) {
+      const message = `This gateway holds ${formatBytes(limits.unwrittenBytesMax)} of large inputs that wait for Redis, which is the most that it may. Send fewer at once.`;
+      throw new SluiceError('queue_full', message, { retryAfterMs: 1000 });
+    }
+    const [answer] = await this.#write([item], this.takeCollected());
+    return answer as Answer;
   }
 }

@@ -5,11 +5,14 @@
 -- or else { replayed: a view }, { reused } or { refused: the bound, … }.
 -- A refused job leaves nothing behind; an accepted one is in its lane with its bytes counted.
 
+-- The part of the queue that one target's backlog cannot take from the others.
+local KEPT_SHARE = 0.1
+
 local function full(bound, limit, job, bytes)
   local nextDue = redis.call('ZRANGE', dueKey, 0, 0, 'WITHSCORES')[2]
   return {
     refused = bound, limit = limit, bytes = bytes,
-    queued = queuedIn(job.target), holders = holdersOf(job.target), jobMs = paceOf(job.target).jobMs,
+    queued = queuedIn(job.target), holders = holdersOf(job.target), jobMs = isServed(job.target) and paceOf(job.target).jobMs or nil,
     nextExpiryMs = nextDue and nextDue - now,
   }
 end
@@ -35,7 +38,18 @@ for _, id in ipairs(request.collected) do
   if job and isFinal(job) then markCollected(job) end
 end
 
-local rowBytes, newJobs, admitted = {}, {}, {}
+local newJobs, admitted = {}, {}
+
+-- Whether the job would take room that is kept for other targets. It is kept from every long backlog,
+-- and not only from one that has no worker, because a worker may stop after the queue has filled.
+local function takesKeptRoom(target, bytes, limit)
+  local kept = limit * KEPT_SHARE
+  if bytesOf('*') + bytes <= limit - kept or bytes > limit then return false end
+  if redis.call('HLEN', prefix .. 'models') + redis.call('HLEN', prefix .. 'upstreams') < 2 then return false end
+  local queued = queuedIn(target) + (newJobs[target] or 0)
+  if queued == 0 or (queued * bytes < kept / 2 and isServed(target)) then return false end
+  return not makeSpace('*', bytes, limit - kept)
+end
 
 local function admit(entry, payload, order)
   local job, allowance = entry.record, entry.allowance
@@ -53,13 +67,18 @@ local function admit(entry, payload, order)
   end
 
   -- The input makes way for the result, unless it is small enough to be kept and echoed.
-  rowBytes[job.target] = rowBytes[job.target] or paceOf(job.target).rowBytes or 4096
-  -- One freak result must not make every later job look too large to admit.
+  -- However large results have been, a job must fit an empty queue.
   local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
-  local resultBytes = math.ceil(math.min(job.rows * rowBytes[job.target], reserveMax))
+  local resultBytes = math.ceil(math.min(job.rows * paceOf(job.target).rowBytes, reserveMax))
   local bytes = OVERHEAD_BYTES + (job.echo and #payload + resultBytes or math.max(#payload, resultBytes))
   local bound, limit = boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes)
   if bound then return full(bound, limit, job, bytes) end
+  limit = queueLimit(request.maxBytes)
+  if takesKeptRoom(job.target, bytes, limit) then
+    local refusal = full(limit < request.maxBytes and 'maxmemory' or 'queue', limit, job, bytes)
+    refusal.isRestKept = true
+    return refusal
+  end
 
   if slot.commit then slot.commit() end
   job.state, job.attempts, job.inputBytes = 'queued', 0, #payload

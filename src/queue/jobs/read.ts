@@ -11,11 +11,37 @@ interface ReadRequest {
   channel?: string;
   /** The caller is getting the result, so it may go early if memory runs short. */
   collect?: boolean;
+  /** Its output was left out of an earlier reply, and has been fetched since. */
+  isFetched?: true;
 }
 
 const read = new Script<ReadRequest, (View | false)[]>(readSource);
 
-export async function readJobs(link: RedisLink, request: ReadRequest): Promise<(Job | null)[]> {
+/** A promise while a large output is being fetched. Null if there is no such job, or its output has just expired. */
+export type Reading = Job | null | Promise<Job | null>;
+
+/** The job of a view, with its output even if the script left that out. */
+export function readWhole(link: RedisLink, view: View, attached: Uint8Array[]): Reading {
+  const job = jobOf(view, attached);
+  if (!view.isOutputLeftOut) return job;
+  const fetching = link.large.read(link.keys.output(job.id), view.job.outputBytes ?? 0);
+  return fetching.then((output) => output && Object.assign(job, { output }));
+}
+
+export async function readJobs(link: RedisLink, request: ReadRequest): Promise<Reading[]> {
   const { result, attached } = await link.run(read, request);
-  return result.map((view) => (view ? jobOf(view, attached) : null));
+  return result.map((view) => (view ? readWhole(link, view, attached) : null));
+}
+
+export async function readJob(
+  link: RedisLink,
+  id: string,
+  request: Omit<ReadRequest, 'ids'> = {},
+): Promise<Job | null> {
+  const [reading = null] = await readJobs(link, { ...request, ids: [id] });
+  if (!(reading instanceof Promise)) return reading;
+  const job = await reading;
+  // Only now, or the output could have gone before it was fetched.
+  if (request.collect) await link.run(read, { ids: [id], collect: true, isFetched: true }).catch(() => {});
+  return job;
 }

@@ -17,6 +17,8 @@ export interface NewRecord {
   /** The receiver's origin. */
   webhook?: string;
   watchers?: string[];
+  /** Its result need not be stored: see scripts/finish.lua. */
+  rerunnable?: true;
 }
 
 export interface JobRecord extends NewRecord {
@@ -41,6 +43,8 @@ export interface View {
   estimatedWaitMs?: number;
   input?: number;
   output?: number;
+  /** It was too large for this reply. */
+  isOutputLeftOut?: true;
 }
 
 export function jobOf({ job, position, estimatedWaitMs, input, output }: View, attached: Uint8Array[]): Job {
@@ -67,12 +71,17 @@ export function jobOf({ job, position, estimatedWaitMs, input, output }: View, a
 }
 
 /** What changes when a job ends, which is all that a message carries. */
-export type JobResult = Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'>;
+export interface JobResult
+  extends Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'> {
+  /** Redis has kept nothing of the job. */
+  isForgotten?: true;
+}
 
-export type ResultRecord = Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof JobResult, 'output'>>;
+export type ResultRecord = Pick<JobResult, 'isForgotten'> &
+  Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof JobResult, 'output' | 'isForgotten'>>;
 
 export function resultOf(record: ResultRecord, output: Uint8Array | undefined): JobResult {
-  const { state, startedAt, finishedAt, report, delivery } = record;
+  const { state, startedAt, finishedAt, report, delivery, isForgotten } = record;
   return {
     state,
     startedAt,
@@ -80,5 +89,6 @@ export function resultOf(record: ResultRecord, output: Uint8Array | undefined): 
     output,
     report: report === undefined ? report : JSON.parse(report),
     delivery,
+    isForgotten,
   };
 }

@@ -1,5 +1,6 @@
 -- Does whatever time has made due, and repairs what a crash left half done. Safe to run at any moment.
--- Request: { revoke? }: a worker known to be dead, whose leases end now.
+-- Request: { revoke?, sweeper? }. `revoke` is a worker known to be dead, whose leases end now.
+-- `sweeper` is { id, forMs }: a process that sweeps only if no other has the task, and then keeps it for that long.
 -- Result: true if more was due than one call handles.
 
 local DUE_MAX = 500
@@ -24,6 +25,12 @@ local function turnAway(target)
 end
 
 proceedIfFull()
+if request.sweeper then
+  local key, id = prefix .. 'sweeper', request.sweeper.id
+  if (redis.call('GET', key) or id) ~= id then return respond(false) end
+  redis.call('SET', key, id, 'PX', request.sweeper.forMs)
+end
+
 local due = redis.call('ZRANGEBYSCORE', dueKey, '-inf', now, 'LIMIT', 0, DUE_MAX)
 prefetch(jobKey, due)
 for _, id in ipairs(due) do
@@ -52,6 +59,8 @@ for _, target in ipairs(redis.call('SMEMBERS', prefix .. 'targets')) do
     end
   end
   reap(target)
+  availableWorkers(target)
+  changeRunning(target, runningIn(target) - paceOf(target).running - (runningChanges[target] or 0))
   local backlog = backlogOf(target)
   if backlog.ready > 0 then
     wakeWorker(target)

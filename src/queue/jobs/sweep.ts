@@ -4,26 +4,41 @@ import type { RedisLink } from '../redis/link.ts';
 import { Script } from '../scripts/script.ts';
 import sweepSource from './sweep.lua';
 
-const sweepScript = new Script<{ revoke?: string }, boolean>(sweepSource);
+interface SweepRequest {
+  revoke?: string;
+  sweeper?: { id: string; forMs: number };
+}
+
+const sweepScript = new Script<SweepRequest, boolean>(sweepSource);
 
 /** 500 jobs each: more than can fall due in a tick, and a bound on one cron run. */
 const ROUNDS_MAX = 200;
 
-/** `revoke` names a worker known to be dead, whose jobs go back to their lanes now. */
-export async function sweep(link: RedisLink, revoke?: string): Promise<void> {
+async function sweepRounds(link: RedisLink, request: SweepRequest): Promise<void> {
   for (let round = 0; round < ROUNDS_MAX; round++) {
-    const { result: moreIsDue } = await link.run(sweepScript, { revoke });
+    const { result: moreIsDue } = await link.run(sweepScript, request);
     if (!moreIsDue) return;
   }
 }
 
-/** Sweeps every tick, until the returned function is called. */
+/** `revoke` names a worker known to be dead, whose jobs go back to their lanes now. */
+export function sweep(link: RedisLink, revoke?: string): Promise<void> {
+  return sweepRounds(link, { revoke });
+}
+
+/** Of all the processes that call this, one sweeps every tick. Each takes part until it calls the returned function. */
 export function keepSweeping(link: RedisLink): () => void {
+  const sweeper = { id: crypto.randomUUID(), forMs: limits.sweeperMs };
+  async function sweepIfElected(): Promise<void> {
+    const elected = await link.connection.call((client) => client.get(link.keys.sweeper));
+    if (elected === null || elected === sweeper.id) await sweepRounds(link, { sweeper });
+  }
+
   let sweeping = false;
   const timer = setInterval(async () => {
     if (sweeping) return;
     sweeping = true;
-    await sweep(link).catch((error) => link.log.debug({ cause: messageOf(error) }, 'The sweep failed'));
+    await sweepIfElected().catch((error) => link.log.debug({ cause: messageOf(error) }, 'The sweep failed'));
     sweeping = false;
   }, limits.tickMs);
   return () => clearInterval(timer);

@@ -1,6 +1,7 @@
 -- Which jobs a lease claims. Opens settle-and-claim.lua.
 
 local target, token = request.target, request.token
+local PATIENT_FACTOR, PATIENT_MARGIN_MS = 1.25, 500
 local claimed, claimedRows, claimedBytes = {}, 0, 0
 
 -- Gives the lanes of one priority that are next, with `total` picks dealt round them.
@@ -36,34 +37,52 @@ local function allot(backlog, total)
   return { high = total - low, low = low }
 end
 
--- The ids of the lane's next `count` ready jobs, in the order to serve them.
+-- The ids of the lane's next `count` ready jobs, in the order to serve them. While callers are hanging up, the
+-- oldest is about to as well, so the newest go first. But a caller who has outwaited those is patient, and goes before.
 local function nextIn(lane, count)
-  local key = laneKey(target, lane)
-  -- While callers are hanging up, the oldest is about to as well; the newest can still be answered.
-  if get(hangUpsKey(target, lane)) then return redis.call('ZREVRANGEBYSCORE', key, readyUs, '-inf', 'LIMIT', 0, count) end
-  return redis.call('ZRANGEBYSCORE', key, '-inf', readyUs, 'LIMIT', 0, count)
+  local key, hungUpAfterMs = laneKey(target, lane), get(hangUpsKey(target, lane))
+  if not hungUpAfterMs then return redis.call('ZRANGEBYSCORE', key, '-inf', readyUs, 'LIMIT', 0, count) end
+  local patientUs = nowUs - math.ceil(hungUpAfterMs * PATIENT_FACTOR + PATIENT_MARGIN_MS) * 1000
+  local ids = redis.call('ZRANGEBYSCORE', key, '-inf', patientUs, 'LIMIT', 0, count)
+  for _, id in ipairs(redis.call('ZREVRANGEBYSCORE', key, readyUs, patientUs + 1, 'LIMIT', 0, count - #ids)) do
+    ids[#ids + 1] = id
+  end
+  return ids
 end
 
 local function isSated()
   return claimedRows >= request.want or claimedBytes >= request.wantBytes
 end
 
-local held = {}
+local chosen = {}
 
-local function claimJob(id)
+local function choose(id)
   local job = loadJob(id)
-  local payload = job and get(inputKey(id))
-  if job and isOverdue(job) then
-    expire(job)
-  elseif payload then
-    job.state, job.turn, job.startedAt = 'running', token, now
-    saveJob(job)
-    held[#held + 1] = id
-    claimed[#claimed + 1] = { job = job, payload = attach(payload) }
-    claimedRows, claimedBytes = claimedRows + job.rows, claimedBytes + #payload
-  elseif job then
-    fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')
+  if not job then return end
+  if isOverdue(job) then return expire(job) end
+  chosen[#chosen + 1] = job
+  claimedRows, claimedBytes = claimedRows + job.rows, claimedBytes + job.inputBytes
+end
+
+-- Gives the chosen jobs to the lease. Each is attached as its payload, and listed as lease.ts's `ClaimedFields`.
+local function handOver()
+  local held = {}
+  prefetch(function(job) return inputKey(job.id) end, chosen)
+  for _, job in ipairs(chosen) do
+    if attach(get(inputKey(job.id))) then
+      job.state, job.turn, job.startedAt = 'running', token, now
+      saveJob(job)
+      held[#held + 1] = job.id
+      claimed[#held] = {
+        job.id, job.owner, job.priority, job.spec, now - job.createdAt, job.startAt - job.createdAt, job.attempts,
+        job.deadline and job.deadline - now or false, job.note,
+      }
+    else
+      fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')
+    end
   end
+  callOver('SADD', claimedKey(token), held)
+  changeRunning(target, #held)
 end
 
 -- Gives how many jobs left the lanes. It does what `leaveLane` does, in fewer commands for each lane.
@@ -79,7 +98,7 @@ local function claimFrom(priority, lanes)
     for i = 1, math.min(#ids, lane.picks) do
       if isSated() then break end
       taken[i], left[#left + 1] = ids[i], ids[i]
-      claimJob(ids[i])
+      choose(ids[i])
     end
     local key = laneKey(target, lane.name)
     callOver('ZREM', key, taken)
@@ -104,6 +123,6 @@ local function claim(backlog, total)
   for _, priority in ipairs(isLowFirst and { 'low', 'high' } or PRIORITIES) do
     if picks[priority] > 0 and not isSated() then taken = taken + claimFrom(priority, deal(priority, picks[priority])) end
   end
-  callOver('SADD', claimedKey(token), held)
+  handOver()
   return taken
 end

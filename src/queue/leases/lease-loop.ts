@@ -3,6 +3,7 @@
 import { limits } from '../../core/limits.ts';
 import { Wakeup } from '../../core/wakeup.ts';
 import type { Claim, JobOutcome, Lease, LeaseListener } from './lease.ts';
+import { isLarge, outputBytesIn, takeNextOutcomes } from './outcomes.ts';
 
 /** All times are on `performance.now()`. */
 export abstract class LeaseLoop implements LeaseListener {
@@ -65,9 +66,11 @@ export abstract class LeaseLoop implements LeaseListener {
   async #run(): Promise<void> {
     for (;;) {
       await this.step();
-      if (this.isClosing && this.isEmpty) break;
+      // Large outcomes go first, while the lease is still being renewed.
+      if (this.isClosing && this.isEmpty && !this.#outcomes.some(isLarge)) break;
       const now = performance.now();
-      const want = this.isClosing ? 0 : this.rowsWanted(now);
+      const isBehind = outputBytesIn(this.#outcomes) > limits.unwrittenBytesMax;
+      const want = this.isClosing || isBehind ? 0 : this.rowsWanted(now);
       const claimAt = want > 0 ? this.claimAt : Infinity;
       if (this.#outcomes.length > 0 || now >= claimAt || this.mustReport) {
         await this.#settleAndClaim(want);
@@ -84,17 +87,23 @@ export abstract class LeaseLoop implements LeaseListener {
   }
 
   async #settleAndClaim(want: number): Promise<void> {
-    const outcomes = this.#outcomes.splice(0);
+    const outcomes = takeNextOutcomes(this.#outcomes);
     const busyMs = outcomes.length > 0 ? this.#takeBusyMs() : 0;
     // A wake-up during the call must not be overwritten by its reply.
     this.claimAt = Infinity;
     this.mustReport = false;
     const sentAt = performance.now();
-    const claim = await this.lease.settleAndClaim({ outcomes, busyMs, want, busy: this.isBusy });
+    const claim = await this.lease.settleAndClaim({
+      outcomes,
+      busyMs,
+      want,
+      busy: this.isBusy,
+      later: this.#outcomes,
+    });
     if (!claim) return this.close();
 
-    const nextStartAt = performance.now() + (claim.nextStartMs ?? Infinity);
-    this.claimAt = Math.min(this.claimAt, claim.parked ? nextStartAt : 0);
+    const waitMs = claim.parked ? (claim.nextStartMs ?? Infinity) : claim.claimAgainMs;
+    this.claimAt = Math.min(this.claimAt, waitMs === undefined ? 0 : performance.now() + waitMs);
     if (claim.jobs.length > 0 && !this.holdsClaimedJobs) this.#busySince = sentAt;
     this.accept(claim);
   }

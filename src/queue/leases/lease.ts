@@ -1,13 +1,14 @@
 // One worker's right to drain one target's lanes. It is a BullMQ job, whose lock covers every job
 // claimed under it. Once that lock is in doubt the lease is over, and the sweep hands its jobs back.
 
-import type { Job, Report, Target } from '../../core/job.ts';
+import type { Job, Priority, Target } from '../../core/job.ts';
 import { limits } from '../../core/limits.ts';
-import { type JobRecord, jobOf } from '../jobs/record.ts';
 import type { BullJob } from '../redis/bullmq.ts';
 import type { RedisLink } from '../redis/link.ts';
+import { isOverRequestLimit } from '../redis/request-limit.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import claimSource from './claim.lua';
+import { groupByWrite, type JobOutcome } from './outcomes.ts';
 import settleSource from './settle-and-claim.lua';
 import streamSource from './stream.lua';
 
@@ -17,10 +18,7 @@ export interface ClaimedJob extends Job {
   note?: string;
 }
 
-export type JobOutcome =
-  | { id: string; state: 'succeeded' | 'failed'; report: Report; output?: Uint8Array }
-  /** Back to the front of its lane, or to start again after `delayMs`. It costs no attempt. */
-  | { id: string; state: 'queued'; delayMs?: number; note?: string };
+export type { JobOutcome };
 
 export interface Settlement {
   outcomes: JobOutcome[];
@@ -30,6 +28,8 @@ export interface Settlement {
   want: number;
   /** Set while the worker has jobs in hand, so that idle workers are served first. */
   busy: boolean;
+  /** Outcomes that wait for a later call. They go now only if the lease has to be left. */
+  later?: JobOutcome[];
 }
 
 export interface Claim {
@@ -38,6 +38,8 @@ export interface Claim {
   parked: boolean;
   /** When the next scheduled job starts; no wake-up comes for that. */
   nextStartMs?: number;
+  /** Jobs are ready, but for this long they are left to other busy workers. No wake-up comes for that either. */
+  claimAgainMs?: number;
 }
 
 export interface LeaseListener {
@@ -47,7 +49,7 @@ export interface LeaseListener {
   onLost(): void;
 }
 
-interface SettleRequest extends Omit<Settlement, 'outcomes'> {
+interface SettleRequest extends Omit<Settlement, 'outcomes' | 'later'> {
   target: Target;
   token: string;
   lockKey: string;
@@ -56,9 +58,38 @@ interface SettleRequest extends Omit<Settlement, 'outcomes'> {
   wantBytes: number;
   outcomes: object[];
 }
-type SettleResult =
-  | { lost: true }
-  | { claimed: LuaList<{ job: JobRecord; payload: number }>; parked: boolean; nextStartMs?: number };
+/** A list, and times as differences, because Lua is slow to write names and long numbers. */
+type ClaimedFields = [
+  id: string,
+  owner: string,
+  priority: Priority,
+  spec: string,
+  ageMs: number,
+  delayMs: number,
+  attempts: number,
+  msToDeadline: number | false,
+  note?: string,
+];
+type SettleResult = { lost: true } | ({ now: number; claimed: LuaList<ClaimedFields> } & Omit<Claim, 'jobs'>);
+
+function claimedJobOf(fields: ClaimedFields, target: Target, now: number, payload: Uint8Array): ClaimedJob {
+  const [id, owner, priority, spec, ageMs, delayMs, attempts, msToDeadline, note] = fields;
+  return {
+    id,
+    target,
+    owner,
+    priority,
+    state: 'running',
+    spec: JSON.parse(spec),
+    createdAt: now - ageMs,
+    startAt: now - ageMs + delayMs,
+    deadline: msToDeadline === false ? undefined : now + msToDeadline,
+    startedAt: now,
+    attempts,
+    payload,
+    note,
+  };
+}
 
 const settleAndClaim = new Script<SettleRequest, SettleResult>(claimSource + settleSource);
 const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
@@ -93,7 +124,8 @@ export class Lease {
     const claim = await this.#send(request, false).catch(() => undefined);
     if (claim) return claim;
     // The lost reply may have held jobs, and only leaving returns those. Settling twice is harmless.
-    if (claim === undefined) await this.leave(request.outcomes, request.busyMs);
+    if (claim === undefined)
+      await this.leave([...request.outcomes, ...(request.later ?? [])], request.busyMs);
     this.#lose();
     return null;
   }
@@ -122,7 +154,29 @@ export class Lease {
     return this.link.bull.lockKey(this.bullJob);
   }
 
+  /** The last of its writes claims, or leaves. */
   async #send({ outcomes, busyMs, want, busy }: Settlement, leave: boolean): Promise<Claim | null> {
+    const groups = groupByWrite(outcomes);
+    let claim: Claim | null = null;
+    for (const group of groups) {
+      const isLast = group === groups.at(-1);
+      const groupMs = (busyMs * group.length) / Math.max(1, outcomes.length);
+      const part = { outcomes: group, busyMs: groupMs, want: isLast ? want : 0, busy };
+      claim = await this.#write(part, leave && isLast).catch((error) => {
+        if (!isOverRequestLimit(error)) throw error;
+        const report = {
+          code: 'result_too_large',
+          error: `The result cannot be stored. ${error.message}`,
+        } as const;
+        const failures = group.map(({ id }): JobOutcome => ({ id, state: 'failed', report }));
+        return this.#write({ ...part, outcomes: failures }, leave && isLast);
+      });
+      if (!claim) break;
+    }
+    return claim;
+  }
+
+  async #write({ outcomes, busyMs, want, busy }: Settlement, leave: boolean): Promise<Claim | null> {
     const blobs: Uint8Array[] = [];
     const encoded = outcomes.map((outcome) => {
       if (outcome.state === 'queued') return outcome;
@@ -146,13 +200,11 @@ export class Lease {
     const { result, attached } = await this.link.run(settleAndClaim, request, blobs);
     if ('lost' in result) return null;
     this.#joined = true;
-    const jobs = listOf(result.claimed).map(({ job, payload }) =>
-      Object.assign(jobOf({ job }, attached), {
-        payload: attached[payload] ?? new Uint8Array(),
-        note: job.note,
-      }),
+    const { now, claimed, parked, nextStartMs, claimAgainMs } = result;
+    const jobs = listOf(claimed).map((fields, index) =>
+      claimedJobOf(fields, target, now, attached[index] ?? new Uint8Array()),
     );
-    return { jobs, parked: result.parked, nextStartMs: result.nextStartMs };
+    return { jobs, parked, nextStartMs, claimAgainMs };
   }
 
   async #renew(): Promise<void> {

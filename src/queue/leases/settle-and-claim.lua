@@ -1,17 +1,10 @@
 -- A lease's one round trip: settles finished jobs, then claims more or ends the lease. Follows claim.lua.
 -- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, leave? }, then the outputs.
--- Result: { lost } if the lease is gone, and nothing changed. Otherwise { claimed: [{ job, payload }], parked, nextStartMs? }.
+-- Result: { lost } if the lease is gone, and nothing changed.
+-- Otherwise { now, claimed, parked, nextStartMs?, claimAgainMs? }, then the payloads.
 
--- The pace forgets with about this many milliseconds of work.
-local PACE_MEMORY_MS = 5000
-
-local function recordPace(jobs, rows, bytes)
-  local key = paceKey(target)
-  local busyMs, done, rowBytes = unpack(redis.call('HMGET', key, 'busyMs', 'jobs', 'rowBytes'))
-  local kept = math.max(0.5, 1 - request.busyMs / PACE_MEMORY_MS)
-  redis.call('HSET', key, 'busyMs', (busyMs or 0) * kept + request.busyMs, 'jobs', (done or 0) * kept + jobs,
-    'rowBytes', rowBytes and 0.9 * rowBytes + 0.1 * bytes / rows or bytes / rows)
-end
+-- How long a lease that has had its ration leaves the rest to the others: about one job's time.
+local RATION_MS = { min = 2, max = 20 }
 
 local function settle()
   local jobs, rows, bytes = 0, 0, 0
@@ -23,6 +16,7 @@ local function settle()
     -- A job that was canceled or expired meanwhile is no longer this lease's, so its first end stands.
     local job = loadJob(outcome.id)
     job = job and job.turn == token and job
+    if job then changeRunning(target, -1) end
     local output = outcome.output and argument(outcome.output)
     if job and isOverdue(job) then
       expire(job)
@@ -35,16 +29,28 @@ local function settle()
       if output then jobs, rows, bytes = jobs + 1, rows + job.rows, bytes + #output end
     end
   end
-  if jobs > 0 then recordPace(jobs, rows, bytes) end
+  if jobs > 0 then recordPace(target, jobs, request.busyMs, bytes / math.max(1, rows)) end
 end
 
--- Leaves idle slices their part, so that one slice's look-ahead does not starve them.
-local function fairShare(backlog)
-  if not isWorthSharing(target, backlog.ready) then return backlog.ready end
+-- When every slice is busy, the first to ask would take all, and another would soon idle. So each is topped up to
+-- an equal part of the jobs in hand and waiting. One with a single job, however large, may always take another.
+local function ration(ready)
+  local holders = holdersOf(target)
+  if holders < 2 then return ready end
+  local own = redis.call('SCARD', claimedKey(token))
+  return math.max(own < 2 and 1 or 0, math.ceil((ready + runningTotal(target)) / holders) - own)
+end
+
+-- Leaves other slices their part, so that one slice's look-ahead does not starve them. Also says if it is a ration.
+local function fairShare(ready)
+  if not isWorthSharing(target, ready) then return ready end
   local idle = redis.call('ZCOUNT', parkedKey(target), '-inf', 0)
-  if not request.busy and hasOutsiders(target) then idle = idle + 1 end
-  if idle == 0 then return backlog.ready end
-  return request.busy and 0 or math.ceil(backlog.ready / (idle + 1))
+  if request.busy then
+    if idle > 0 then return 0 end
+    return ration(ready), true
+  end
+  if hasOutsiders(target) then idle = idle + 1 end
+  return math.ceil(ready / (idle + 1))
 end
 
 if not holdsLock(request.lockKey, token) then return respond({ lost = true }) end
@@ -61,12 +67,17 @@ if request.leave then endLease(target, token, false) end
 
 local backlog = backlogOf(target)
 local left = backlog.ready
-local total = left > 0 and math.min(request.want, fairShare(backlog)) or 0
+local share, isRation = 0, false
+if left > 0 and request.want > 0 then share, isRation = fairShare(left) end
+local total = math.min(request.want, left, share)
 if total > 0 then left = left - claim(backlog, total) end
 if left > 0 then wakeWorkerFor(target, left) end
-local parked = claimedRows < request.want and (left == 0 or total == 0)
+local hasRoom = claimedRows < request.want
+local claimAgainMs = isRation and hasRoom and left > 0 and not isSated()
+  and math.min(RATION_MS.max, math.max(RATION_MS.min, paceOf(target).jobMs or 0)) or nil
+local parked = hasRoom and not claimAgainMs and (left == 0 or total == 0)
 if parked then
   local idle = not request.busy and #claimed == 0
   redis.call('ZADD', parkedKey(target), idle and -nowUs or nowUs, token)
 end
-return respond({ claimed = claimed, parked = parked, nextStartMs = backlog.nextStartMs })
+return respond({ now = now, claimed = claimed, parked = parked, nextStartMs = backlog.nextStartMs, claimAgainMs = claimAgainMs })

@@ -4,5 +4,5 @@
 proceedIfFull()
 local job = loadJob(request.id)
 local held = job and job.turn == request.token
-if held then notify(job, cjson.encode({ id = job.id, chunk = true }), argument(0)) end
+if held then notify(job.watchers or {}, cjson.encode({ id = job.id, chunk = true }), argument(0)) end
 return respond(held)

@@ -17,6 +17,13 @@ interface PendingCommand {
   bytes: number;
 }
 
+export type Command<T> = (client: RedisClient) => Promise<T>;
+
+/** For a process's further connections: the main one already reports an outage. */
+export const silent: Log = { debug() {}, info() {}, warn() {}, error() {} };
+
+export const CONNECTION_CLOSED = 'the connection closed';
+
 export function redisUnavailable(why: string): SluiceError {
   return new SluiceError('redis_unavailable', `Redis is unavailable: ${why}.`, { retryAfterMs: 1000 });
 }
@@ -41,7 +48,7 @@ export class RedisConnection {
       if (!this.#problem) log.warn({ cause: messageOf(error) }, 'Cannot reach Redis; retrying');
       this.#problem = messageOf(error) || 'the connection failed';
     });
-    this.client.on('close', () => this.#failAll('the connection closed', (call) => call.started));
+    this.client.on('close', () => this.#failAll(CONNECTION_CLOSED, (call) => call.started));
     this.client.on('ready', () => {
       if (this.#problem) log.info({}, 'Reached Redis');
       this.#problem = undefined;
@@ -51,7 +58,7 @@ export class RedisConnection {
   }
 
   /** Rejects with `redis_unavailable`, in which case the command may or may not have run. */
-  call<T>(command: (client: RedisClient) => Promise<T>, bytes = 0): Promise<T> {
+  call<T>(command: Command<T>, bytes = 0): Promise<T> {
     return new Promise((resolve, fail) => {
       const answered =
         <V>(settle: (value: V) => void) =>

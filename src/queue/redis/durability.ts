@@ -2,8 +2,9 @@
 // That covers reads too, so nobody is told of a result that a failover could take back.
 import { messageOf } from '../../core/errors.ts';
 import type { RedisAddress, RedisClient } from './client.ts';
-import type { RedisConnection } from './connection.ts';
+import type { Command, RedisConnection } from './connection.ts';
 import { GroupWriter } from './group-writer.ts';
+import { keysUnder } from './keys.ts';
 
 /** Resolves once everything that this connection has written is safe. */
 type Confirm = (client: RedisClient) => Promise<void>;
@@ -39,7 +40,7 @@ async function syncsEveryWrite(client: RedisClient): Promise<boolean> {
   return setting('appendonly') === 'yes' && setting('appendfsync') === 'always';
 }
 
-export class Durability {
+class Durability {
   readonly #barriers: GroupWriter<null, null>;
   #isFailing = false;
 
@@ -78,4 +79,13 @@ export class Durability {
   async #barrier(): Promise<void> {
     await this.#barriers.add(null, 0);
   }
+}
+
+export type DurableCall = <T>(command: Command<T>, bytes: number) => Promise<T>;
+
+/** `connection.call`, at the level of durability that `address` asks for. */
+export function durableCalls(connection: RedisConnection, { durability, prefix }: RedisAddress): DurableCall {
+  if (durability === 'written') return (command, bytes) => connection.call(command, bytes);
+  const barriers = new Durability(connection, `${keysUnder(prefix).base}barrier`, durability);
+  return (command, bytes) => connection.call((client) => barriers.around(() => command(client)), bytes);
 }

@@ -9,6 +9,8 @@ export function keysUnder(prefix: string) {
     offers: `${base}offers`,
     deliveries: `${base}deliveries`,
     reload: `${base}reload`,
+    sweeper: `${base}sweeper`,
+    output: (jobId: string) => `${base}output:${jobId}`,
     worker: (workerId: string) => `${base}worker:${workerId}`,
   };
 }

@@ -1,13 +1,15 @@
 import type { RedisOptions } from 'ioredis';
 import { messageOf } from '../../core/errors.ts';
 import type { Target } from '../../core/job.ts';
+import { limits } from '../../core/limits.ts';
 import type { Log } from '../../core/log.ts';
 import type { Script } from '../scripts/script.ts';
 import { BullMq } from './bullmq.ts';
 import type { RedisAddress, RedisClient } from './client.ts';
 import { RedisConnection } from './connection.ts';
-import { Durability } from './durability.ts';
+import { type DurableCall, durableCalls } from './durability.ts';
 import { keysUnder } from './keys.ts';
+import { LargeTransfers } from './large-transfers.ts';
 import { migrate, needsMigration } from './migration.ts';
 import { Subscriber, type Subscription } from './subscriber.ts';
 
@@ -32,23 +34,29 @@ export class RedisLink {
   readonly connection: RedisConnection;
   readonly bull: BullMq;
   readonly #followUps = new Set<Promise<void>>();
-  readonly #durability: Durability | undefined;
+  readonly #call: DurableCall;
+  #large: LargeTransfers | undefined;
   #subscriber: Subscriber | undefined;
   #migration: Promise<void> | undefined;
 
   constructor(
     readonly address: RedisAddress,
     readonly log: Log,
-    overrides?: RedisOptions,
+    readonly overrides?: RedisOptions,
   ) {
     this.keys = keysUnder(address.prefix);
     this.connection = new RedisConnection(address, log, overrides);
     this.bull = new BullMq(this.connection.client, this.keys.base);
-    if (address.durability !== 'written') {
-      this.#durability = new Durability(this.connection, `${this.keys.base}barrier`, address.durability);
-    }
+    this.#call = durableCalls(this.connection, address);
   }
 
+  /** Its connection is opened on first use. */
+  get large(): LargeTransfers {
+    this.#large ??= new LargeTransfers(this.address, this.connection, this.overrides);
+    return this.#large;
+  }
+
+  /** With more than `limits.bytesPerWriteMax` in `blobs`, it waits its turn among the large transfers. */
   async run<Request, Result>(
     script: Script<Request, Result>,
     request: Request,
@@ -61,17 +69,15 @@ export class RedisLink {
         return client.callBuffer('eval', script.source, ...args);
       });
     const bytes = blobs.reduce((sum, blob) => sum + blob.length, 0);
-    const durability = this.#durability;
-    const command = durability
-      ? (client: RedisClient) => durability.around(() => evaluate(client))
-      : evaluate;
-    const reply = await this.connection.call(command, bytes).catch(async (error) => {
+    const send = () =>
+      bytes > limits.bytesPerWriteMax ? this.large.write(evaluate, bytes) : this.#call(evaluate, bytes);
+    const reply = await send().catch(async (error) => {
       if (!needsMigration(error)) throw error;
       this.#migration ??= migrate(this).finally(() => {
         this.#migration = undefined;
       });
       await this.#migration;
-      return this.connection.call(command, bytes);
+      return send();
     });
     const [json, ...attached] = reply as [Buffer, ...Buffer[]];
     const { result, leases, deliveries }: Envelope<Result> = JSON.parse(json.toString());
@@ -93,6 +99,7 @@ export class RedisLink {
   async close(): Promise<void> {
     await this.followUpsDone();
     this.#subscriber?.close();
+    this.#large?.close();
     this.connection.close();
   }
 

@@ -1,16 +1,12 @@
 import { limits } from '../../core/limits.ts';
-import type { Log } from '../../core/log.ts';
 import type { RedisAddress } from './client.ts';
-import { RedisConnection } from './connection.ts';
+import { RedisConnection, silent } from './connection.ts';
 
 export interface Subscription {
   onMessage(message: Buffer): void;
   /** Called each time the subscription starts, since messages before that were missed. */
   onGap?(): void;
 }
-
-/** The main connection already reports an outage. */
-const silent: Log = { debug() {}, info() {}, warn() {}, error() {} };
 
 /** A process's one subscribing connection. */
 export class Subscriber {

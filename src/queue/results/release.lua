@@ -3,6 +3,14 @@
 
 local HANG_UP_MEMORY_MS = 1000
 
+-- Remembers the longest that a caller of the lane has lately waited before hanging up.
+local function recordHangUp(job)
+  local key, waitedMs = hangUpsKey(job.target, laneOf(job)), now - job.startAt
+  local longestMs = tonumber(redis.call('GET', key)) or 0
+  -- A much shorter wait does not renew the memory, so one long wait is soon forgotten.
+  if waitedMs >= 0.8 * longestMs then redis.call('SET', key, waitedMs, 'PX', HANG_UP_MEMORY_MS) end
+end
+
 proceedIfFull()
 prefetch(jobKey, request.ids)
 for _, id in ipairs(request.ids) do
@@ -13,7 +21,7 @@ for _, id in ipairs(request.ids) do
     detach(job)
     forget(job)
     count('abandoned', job.target)
-    if job.startAt <= now then redis.call('SET', hangUpsKey(job.target, laneOf(job)), 1, 'PX', HANG_UP_MEMORY_MS) end
+    if job.startAt <= now then recordHangUp(job) end
   end
 end
 return respond(true)

@@ -3,11 +3,14 @@
 import { isFinal, type Job } from '../../core/job.ts';
 import type { Wait } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
+import type { Reading } from '../jobs/read.ts';
 import { type JobResult, resultOf } from '../jobs/record.ts';
 import type { ResultChannel, ResultMessage } from './result-channel.ts';
 
 const REREAD_MS = 5000;
 const RETRY_MS = 250;
+/** A job is gone once its result has been sent, and that message comes on another connection than a reading. */
+const MESSAGE_GRACE_MS = 250;
 
 /** One caller's wait. Make it before the job is written, so that no message can come first. */
 export class Waiter {
@@ -56,12 +59,14 @@ export class Waiter {
 export class ResultWaiters {
   readonly #waiters = new Map<string, Set<Waiter>>();
   readonly #unread = new Set<string>();
+  /** Jobs whose large outputs are on their way. */
+  readonly #fetching = new Set<string>();
   #rereading = false;
   #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(
     readonly channel: ResultChannel,
-    readonly readJobs: (ids: string[]) => Promise<(Job | null)[]>,
+    readonly readJobs: (ids: string[]) => Promise<Reading[]>,
   ) {
     channel.open({
       onResult: (message) => this.#receive(message),
@@ -132,7 +137,8 @@ export class ResultWaiters {
     while (this.#unread.size > 0) {
       const group = [...this.#unread].slice(0, limits.jobsPerWriteMax);
       for (const id of group) this.#unread.delete(id);
-      if (await this.#readGroup(group.filter((id) => this.#waiters.has(id)))) continue;
+      if (await this.#readGroup(group.filter((id) => this.#waiters.has(id) && !this.#fetching.has(id))))
+        continue;
       // The next tick tries again.
       for (const id of group) this.#unread.add(id);
       break;
@@ -144,15 +150,31 @@ export class ResultWaiters {
     const stored = new Set(
       ids.flatMap((id) => [...(this.#waiters.get(id) ?? [])].filter((waiter) => waiter.stored)),
     );
-    const jobs = ids.length === 0 ? [] : await this.readJobs(ids).catch(() => null);
-    if (!jobs) return false;
+    const readings = ids.length === 0 ? [] : await this.readJobs(ids).catch(() => null);
+    if (!readings) return false;
     for (const [index, id] of ids.entries()) {
-      const job = jobs[index] ?? null;
-      for (const waiter of this.#waiters.get(id) ?? []) {
-        waiter.readAt = Date.now();
-        if (job ? isFinal(job) : stored.has(waiter)) waiter.leave(job);
-      }
+      const reading = readings[index] ?? null;
+      if (reading instanceof Promise) void this.#awaitOutput(id, reading, stored);
+      else this.#apply(id, reading, stored);
     }
     return true;
+  }
+
+  /** Other jobs are read meanwhile. */
+  async #awaitOutput(id: string, reading: Promise<Job | null>, stored: Set<Waiter>): Promise<void> {
+    this.#fetching.add(id);
+    await reading.then(
+      (job) => this.#apply(id, job, stored),
+      () => this.#unread.add(id),
+    );
+    this.#fetching.delete(id);
+  }
+
+  #apply(id: string, job: Job | null, stored: Set<Waiter>): void {
+    for (const waiter of this.#waiters.get(id) ?? []) {
+      waiter.readAt = Date.now();
+      if (job && isFinal(job)) waiter.leave(job);
+      else if (!job && stored.has(waiter)) setTimeout(() => waiter.leave(null), MESSAGE_GRACE_MS);
+    }
   }
 }

@@ -6,22 +6,13 @@ local INLINE_BYTES_EACH_SCRIPT = 4 * 1024 * 1024
 local WATCHERS_MAX = 64
 
 local messages, inlined = {}, 0
+-- By channel: the results that only a message holds.
+local unstored = {}
 
 -- A message is two little-endian u32 lengths, a JSON header and raw bytes.
-local function notify(job, header, bytes)
+local function notify(watchers, header, bytes)
   local message = struct.pack('<I4I4', #header, #bytes) .. header .. bytes
-  for _, channel in ipairs(job.watchers or {}) do append(messages, channel, message) end
-end
-
-atEnd[#atEnd + 1] = function()
-  for channel, list in pairs(messages) do
-    if string.sub(channel, 1, 6) == 'reply:' then
-      redis.call('RPUSH', prefix .. channel, table.concat(list))
-      redis.call('PEXPIRE', prefix .. channel, 60000)
-    else
-      redis.call('PUBLISH', prefix .. channel, table.concat(list))
-    end
-  end
+  for _, channel in ipairs(watchers) do append(messages, channel, message) end
 end
 
 -- A watcher pushed out by newer ones still learns of the end, from its own periodic reading.
@@ -45,37 +36,55 @@ end
 -- Takes an unfinished job out of its lane or its lease.
 local function detach(job)
   if job.turn then
-    redis.call('SREM', claimedKey(job.turn), job.id)
+    changeRunning(job.target, -redis.call('SREM', claimedKey(job.turn), job.id))
     tellHolder(job.turn, 'drop ' .. job.turn .. ' ' .. job.id)
   else
     leaveLane(job.target, laneOf(job), { job.id })
   end
 end
 
--- Ends a detached job. The result and the need to deliver it become durable together.
-local function finish(job, state, report, output)
-  job.state, job.report, job.finishedAt, job.turn = state, report, now, nil
-  if output then
-    put(outputKey(job.id), output)
-    job.outputBytes = #output
-  end
+-- The result and the need to deliver it become durable together.
+local function storeResult(job, output)
+  if output then put(outputKey(job.id), output) end
   if not job.echo then put(inputKey(job.id), false) end
   charge(job, OVERHEAD_BYTES + (job.outputBytes or 0) + (job.echo and job.inputBytes or 0))
   if job.webhook then oweDelivery(job) end
   setDue(job.id, now + job.keepMs)
-  count(state, job.target)
-
-  if job.watchers then
-    local fits = output and #output <= INLINE_BYTES and inlined < INLINE_BYTES_EACH_SCRIPT
-    if fits then inlined = inlined + #output end
-    local result = {
-      id = job.id, state = state, report = report, startedAt = job.startedAt, finishedAt = now,
-      outputBytes = job.outputBytes, delivery = job.delivery,
-    }
-    notify(job, cjson.encode(result), fits and output or '')
-    job.watchers = nil
-  end
+  job.watchers = nil
   saveJob(job)
+end
+
+-- Ends a detached job. If it is `rerunnable` and the message carries its output, nothing is kept:
+-- a gateway that misses the message finds no job, and submits it again.
+local function finish(job, state, report, output)
+  local watchers = job.watchers
+  local fits = watchers and output and #output <= INLINE_BYTES and inlined < INLINE_BYTES_EACH_SCRIPT
+  local isForgotten = fits and job.rerunnable or nil
+  if isForgotten then forget(job) end
+  job.state, job.report, job.finishedAt, job.turn = state, report, now, nil
+  if output then job.outputBytes = #output end
+  if isForgotten then append(unstored, watchers[1], { job, output }) else storeResult(job, output) end
+  count(state, job.target)
+  if not watchers then return end
+
+  if fits then inlined = inlined + #output end
+  local result = {
+    id = job.id, state = state, report = report, startedAt = job.startedAt, finishedAt = now,
+    outputBytes = job.outputBytes, delivery = job.delivery, isForgotten = isForgotten,
+  }
+  notify(watchers, cjson.encode(result), fits and output or '')
+end
+
+atEnd[#atEnd + 1] = function()
+  for channel, list in pairs(messages) do
+    if string.sub(channel, 1, 6) == 'reply:' then
+      redis.call('RPUSH', prefix .. channel, table.concat(list))
+      redis.call('PEXPIRE', prefix .. channel, 60000)
+    elseif redis.call('PUBLISH', prefix .. channel, table.concat(list)) == 0 then
+      -- The gateway is reconnecting, and will read these.
+      for _, result in ipairs(unstored[channel] or {}) do storeResult(unpack(result)) end
+    end
+  end
 end
 
 -- Ends a detached job for a reason of the queue's own, keeping whatever a retry left as its output.

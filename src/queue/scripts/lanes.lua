@@ -12,7 +12,6 @@ local function laneKey(target, lane) return prefix .. 'lane:' .. target .. ':' .
 local function queuedKey(target, priority) return prefix .. 'queued:' .. target .. ':' .. priority end
 local function rotationKey(target, priority) return prefix .. 'rotation:' .. target .. ':' .. priority end
 local function hangUpsKey(target, lane) return prefix .. 'hangups:' .. target .. ':' .. lane end
-local function paceKey(target) return prefix .. 'pace:' .. target end
 local function priorityOf(lane) return string.match(lane, '^%a+') end
 
 local function laneOf(job)
@@ -89,10 +88,4 @@ local function oldestMsIn(target)
   local oldestUs = nowUs
   for _, priority in ipairs(PRIORITIES) do oldestUs = math.min(oldestUs, firstScore(queuedKey(target, priority)) or nowUs) end
   return math.floor((nowUs - oldestUs) / 1000)
-end
-
--- One worker's time per job while busy, and a result's bytes per row. Nil until measured.
-local function paceOf(target)
-  local busyMs, jobs, rowBytes = unpack(redis.call('HMGET', paceKey(target), 'busyMs', 'jobs', 'rowBytes'))
-  return { jobMs = jobs and busyMs / jobs or nil, rowBytes = tonumber(rowBytes) }
 end

@@ -26,6 +26,25 @@ local function runningIn(target)
   return running
 end
 
+-- Whether any live worker could run the target's jobs.
+local function isServed(target)
+  return redis.call('EXISTS', leasesKey(target), availabilityKey(target)) > 0
+end
+
+-- Counts the workers other than `except` by what they can do for the target, and forgets those that have gone silent.
+local function availableWorkers(target, except)
+  local counts = { resident = 0, able = 0 }
+  for worker, entry in pairs(hashOf(availabilityKey(target))) do
+    local availability, lapsesAt = string.match(entry, '(%a+) (%d+)')
+    if tonumber(lapsesAt) < now then
+      redis.call('HDEL', availabilityKey(target), worker)
+    elseif worker ~= except then
+      counts[availability] = counts[availability] + 1
+    end
+  end
+  return counts
+end
+
 -- True if a lease is waiting. Otherwise one caller is told to add it; if that caller dies first,
 -- the mark lapses and the next script asks again.
 local function ensureLease(target)
@@ -38,8 +57,10 @@ local function hasOutsiders(target)
   local holders, availability = holdersOf(target), redis.call('HLEN', availabilityKey(target))
   if holders == 0 or availability > holders then return true end
   -- A holder that is stopping or dead no longer stands, and must not hide a worker that does.
-  for _, token in ipairs(redis.call('HKEYS', leasesKey(target))) do
-    availability = availability - redis.call('HEXISTS', availabilityKey(target), workerOf(token))
+  local workers = redis.call('HKEYS', leasesKey(target))
+  for i, token in ipairs(workers) do workers[i] = workerOf(token) end
+  for _, entry in ipairs(redis.call('HMGET', availabilityKey(target), unpack(workers))) do
+    if entry then availability = availability - 1 end
   end
   return availability > 0
 end

@@ -22,6 +22,7 @@ end
 local function endLease(target, token, lost)
   for _, id in ipairs(redis.call('SMEMBERS', claimedKey(token))) do
     local job = loadJob(id)
+    changeRunning(target, -1)
     if job then recover(job, lost) end
   end
   redis.call('DEL', claimedKey(token), callingKey(target))

@@ -6,13 +6,14 @@ import finish from './finish.lua';
 import format from './format.lua';
 import lanes from './lanes.lua';
 import leases from './leases.lua';
+import pace from './pace.lua';
 import records from './records.lua';
 import recover from './recover.lua';
 import strings from './strings.lua';
 import view from './view.lua';
 
 /** In order: each part may use those before it. */
-const library = [bullmq, strings, records, lanes, leases, finish, recover, capacity, view].join('\n');
+const library = [bullmq, strings, records, lanes, pace, leases, finish, recover, capacity, view].join('\n');
 
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */

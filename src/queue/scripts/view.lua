@@ -8,9 +8,10 @@ local outlooks = {}
 local function outlookOf(target)
   outlooks[target] = outlooks[target] or {
     samples = {},
-    jobMs = paceOf(target).jobMs,
+    -- With no worker, the pace of the last one says nothing of the wait.
+    jobMs = isServed(target) and paceOf(target).jobMs,
     holders = math.max(1, holdersOf(target)),
-    running = runningIn(target),
+    running = runningTotal(target),
     high = readyIn(queuedKey(target, 'high')),
     low = readyIn(queuedKey(target, 'low')),
   }
@@ -62,12 +63,19 @@ local function outlookFor(job)
   return position, math.ceil(math.max(job.startAt - now + outlook.jobMs, jobs * outlook.jobMs / outlook.holders))
 end
 
+-- Outputs past this many bytes in one reply are left out, and jobs/read.ts fetches them apart from small calls.
+local outputRoom = 512 * 1024
+
 local function viewOf(job, withBytes)
   local view = { job = job }
   view.position, view.estimatedWaitMs = outlookFor(job)
-  if withBytes then
-    view.input = job.echo and attach(get(inputKey(job.id))) or nil
-    view.output = isFinal(job) and job.outputBytes and attach(get(outputKey(job.id))) or nil
+  if not withBytes then return view end
+  view.input = job.echo and attach(get(inputKey(job.id))) or nil
+  if not isFinal(job) or not job.outputBytes then return view end
+  if job.outputBytes > outputRoom then
+    view.isOutputLeftOut = true
+  else
+    view.output, outputRoom = attach(get(outputKey(job.id))), outputRoom - job.outputBytes
   end
   return view
 end

@@ -2,6 +2,7 @@
 import type { Job } from '../../core/job.ts';
 import { limits } from '../../core/limits.ts';
 import type { AttemptResult, History, NextStep } from '../../core/webhook-retry.ts';
+import { readWhole } from '../jobs/read.ts';
 import { jobOf, type View } from '../jobs/record.ts';
 import { type BullJob, type BullWorker, WEBHOOK_QUEUE } from '../redis/bullmq.ts';
 import type { RedisLink } from '../redis/link.ts';
@@ -63,11 +64,15 @@ export class DeliveryQueue {
       await this.#putDown(ticket, result ? result.delayMs : undefined);
       return 'passed';
     }
-    this.#held.add(ticket);
     const { at, view } = result;
+    this.#held.add(ticket);
+    const job = await Promise.resolve(readWhole(this.link, view, attached)).catch((error) => {
+      this.#held.delete(ticket);
+      throw error;
+    });
     const { attempts = 0, firstAttemptAt = at } = view.job.delivery ?? {};
     const history = { attempts: attempts + 1, sinceFirstMs: at - firstAttemptAt };
-    return { ticket, job: jobOf(view, attached), at, history };
+    return { ticket, job: job ?? jobOf(view, attached), at, history };
   }
 
   async record({ ticket, at }: Attempt, { status, error }: AttemptResult, next: NextStep): Promise<void> {
