@@ -39,6 +39,8 @@ export class RedisConnection {
   #silentMs = 0;
   #bytesRead = 0;
   #problem: string | undefined;
+  /** The client still says that it is ready until the connection that we gave up on has closed. */
+  #isGivenUp = false;
 
   constructor(address: RedisAddress, log: Log, overrides?: RedisOptions) {
     this.client = openClient(address, overrides);
@@ -52,6 +54,7 @@ export class RedisConnection {
     this.client.on('ready', () => {
       if (this.#problem) log.info({}, 'Reached Redis');
       this.#problem = undefined;
+      this.#isGivenUp = false;
       this.#silentMs = 0;
       for (const call of this.#calls) if (!call.started) call.start();
     });
@@ -80,7 +83,7 @@ export class RedisConnection {
       };
       this.#calls.add(call);
       this.#watch ??= setInterval(() => this.#checkSilence(), WATCH_MS);
-      if (this.client.status === 'ready') call.start();
+      if (this.client.status === 'ready' && !this.#isGivenUp) call.start();
     });
   }
 
@@ -104,7 +107,9 @@ export class RedisConnection {
       this.#silentMs = 0;
       this.#failAll(this.#problem ? 'it cannot be reached' : 'it does not answer');
       // The peer may be gone without a word; only a new connection can tell.
-      if (['connect', 'ready'].includes(this.client.status)) this.client.disconnect(true);
+      if (!['connect', 'ready'].includes(this.client.status)) return;
+      this.#isGivenUp = true;
+      this.client.disconnect(true);
     }
   }
 
