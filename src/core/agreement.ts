@@ -14,5 +14,5 @@ export interface Agreement {
 
 export function describeAgreement({ measure, mean, least, samples }: Agreement): string {
   const figures = measure === 'label' ? mean : `${mean} on average and ${least} at least`;
-  return `${measure} agreement ${figures}, on ${samples} sample inputs`;
+  return `${measure} agreement ${figures}, on ${samples} sample input${samples === 1 ? '' : 's'}`;
 }

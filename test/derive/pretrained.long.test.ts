@@ -30,8 +30,12 @@ test('an int8 reranker keeps the order', async () => {
   await expectBatched(sluice, 'rank');
 });
 
-test('an int8 classifier keeps the labels', async () => {
+test('an int8 classifier changes only labels that were in doubt', async () => {
   const { sluice, answers } = await serveBoth(workloads.classification);
-  expect(sameBest(await answers('float32'), await answers('int8'), 'label')).toBeGreaterThanOrEqual(0.98);
+  const [original, quantised] = [await answers('float32'), await answers('int8')];
+  expect(sameBest(original, quantised, 'label')).toBeGreaterThanOrEqual(0.95);
+  expect(original.filter(([{ label, score }], n) => score > 0.75 && label !== quantised[n][0].label)).toEqual(
+    [],
+  );
   await expectBatched(sluice, 'label');
 });

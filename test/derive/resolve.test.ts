@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { tinyPerceptron } from '../support/graphs.ts';
 import { resolved, silentLog } from '../support/hub.ts';
 import { commandOf, descendantsOf, folderWith, signal, until } from '../support/processes.ts';
-import { linear, weight } from './support.ts';
+import { linear, noise, weight } from './support.ts';
 
 /** `made` counts the derivations that were started. */
 function hostWith(graph, { file = 'model.onnx', settings } = {}) {
@@ -64,10 +64,15 @@ test('a model that int8 spoils is refused with the figure, and is not derived ag
     }),
   );
   const refusal =
-    /changes its answers too much: value agreement 0\.\d+ on average and 0 at least.*Remove `precision`/;
+    /changes its answers too much: value agreement 0\.\d+ on average and 0 at least.*made up.*Remove `precision`/;
   await expect(host.resolve()).rejects.toThrow(refusal);
   await expect(host.resolve()).rejects.toThrow(refusal);
   expect([host.made, host.files().filter((file) => file.includes('.onnx'))]).toEqual([1, []]);
+});
+
+test('an example takes the place of made-up inputs', async () => {
+  const host = hostWith(linear(), { settings: { example: { x: [...noise([64])] } } });
+  expect((await host.resolve()).derived.agreement.samples).toBe(1);
 });
 
 test.each([

@@ -9,8 +9,6 @@ export interface Rounding {
   channelScales?: Float32Array;
 }
 
-export const UNCALIBRATED: Rounding = { zeroPoint: 128 };
-
 const ZERO_POINTS = Array.from({ length: 29 }, (_, index) => 16 + 8 * index);
 /** Rescaling takes a pass over the input on every run, so it must leave at most this share of the error. */
 const WORTH_RESCALING = 0.7;
@@ -18,27 +16,30 @@ const WORTH_RESCALING = 0.7;
 const CHANNEL_FLOOR = 0.5;
 
 const sum = (values: ArrayLike<number>) => Array.from(values).reduce((total, value) => total + value, 0);
-const squares = (values: Float32Array) => values.reduce((total, value) => total + value * value, 0);
 
 const rowsOf = ({ rows, columns, values }: Matrix) =>
   Array.from({ length: rows }, (_, row) => values.subarray(row * columns, (row + 1) * columns));
 
-function rangeOf(row: Float32Array): { low: number; high: number } {
-  let [low, high] = [0, 0];
-  for (const value of row) {
+function summarise(values: Float32Array): { low: number; high: number; squares: number } {
+  let [low, high, squares] = [0, 0, 0];
+  for (let at = 0; at < values.length; at++) {
+    const value = values[at] ?? 0;
     if (value < low) low = value;
     if (value > high) high = value;
+    squares += value * value;
   }
-  return { low, high };
+  return { low, high, squares };
 }
 
-/** The best zero point, and the sum of the squares of the steps that the rows then have. */
-function fitZeroPoint(rows: Float32Array[]): { zeroPoint: number; steps: number } {
-  const ranges = rows.map(rangeOf);
+const squares = (arrays: Float32Array[]) => sum(arrays.map((values) => summarise(values).squares));
+
+/** `error` is the sum of the squares of the rows' steps. */
+function fitZeroPoint(rows: Float32Array[]): { zeroPoint: number; error: number } {
+  const ranges = rows.map(summarise);
   return ZERO_POINTS.map((zeroPoint) => ({
     zeroPoint,
-    steps: sum(ranges.map(({ low, high }) => Math.max(high / (255 - zeroPoint), -low / zeroPoint) ** 2)),
-  })).reduce((best, next) => (next.steps < best.steps ? next : best));
+    error: sum(ranges.map(({ low, high }) => Math.max(high / (255 - zeroPoint), -low / zeroPoint) ** 2)),
+  })).reduce((best, next) => (next.error < best.error ? next : best));
 }
 
 function withFloor(sizes: Float32Array): Float32Array {
@@ -46,49 +47,60 @@ function withFloor(sizes: Float32Array): Float32Array {
   return sizes.map((size) => Math.max(size, floor));
 }
 
-function fitChannelScales(rows: Float32Array[], weights: Matrix[]): Float32Array {
-  const inputs = new Float32Array(weights[0]?.rows ?? 0);
-  const factors = inputs.slice();
+/** The largest magnitude of each channel. */
+function inputSizes(rows: Float32Array[]): Float32Array {
+  const sizes = new Float32Array(rows[0]?.length ?? 0);
   for (const row of rows) {
-    for (let at = 0; at < row.length; at++) inputs[at] = Math.max(inputs[at] ?? 0, Math.abs(row[at] ?? 0));
+    for (let at = 0; at < row.length; at++) sizes[at] = Math.max(sizes[at] ?? 0, Math.abs(row[at] ?? 0));
   }
-  for (const matrix of weights) {
-    for (const [at, { low, high }] of rowsOf(matrix).map(rangeOf).entries()) {
-      factors[at] = Math.max(factors[at] ?? 0, high, -low);
-    }
-  }
-  const weightSizes = withFloor(factors);
-  return withFloor(inputs).map((size, at) => Math.sqrt(size / (weightSizes[at] ?? 1)));
+  return withFloor(sizes);
 }
 
-const divided = (rows: Float32Array[], scales: Float32Array) =>
-  rows.map((row) => row.map((value, at) => value / (scales[at] ?? 1)));
+/** The largest weight that each channel is multiplied by. */
+function weightSizes(weights: Matrix[]): Float32Array {
+  const sizes = new Float32Array(weights[0]?.rows ?? 0);
+  for (const matrix of weights) {
+    for (const [at, { low, high }] of rowsOf(matrix).map(summarise).entries()) {
+      sizes[at] = Math.max(sizes[at] ?? 0, high, -low);
+    }
+  }
+  return withFloor(sizes);
+}
+
+function divided(rows: Float32Array[], scales: Float32Array): Float32Array[] {
+  return rows.map((row) => {
+    const copy = row.slice();
+    for (let at = 0; at < copy.length; at++) copy[at] = (copy[at] ?? 0) / (scales[at] ?? 1);
+    return copy;
+  });
+}
 
 /** In proportion to the squared error of the outputs, taking each rounding as noise of its step's size. */
 function expectedError(rows: Float32Array[], weights: Matrix[]): number {
-  const fromInputs = fitZeroPoint(rows).steps * sum(weights.map(({ values }) => squares(values)));
-  const fromWeights = sum(rows.map(squares)) * sum(weights.map((matrix) => squares(columnScales(matrix))));
-  return fromInputs + fromWeights;
+  const fromInputs = fitZeroPoint(rows).error * squares(weights.map(({ values }) => values));
+  return fromInputs + squares(rows) * squares(weights.map(columnScales));
 }
+
+const finiteRows = (matrices: Matrix[]) =>
+  matrices.flatMap(rowsOf).filter((row) => Number.isFinite(summarise(row).squares));
 
 /** `samples` holds the input's rows in each of several runs. `weights` are all that it is multiplied by. */
 export function calibrate(samples: Matrix[], weights: Matrix[]): Rounding {
-  const finiteRows = (matrices: Matrix[]) =>
-    matrices.flatMap(rowsOf).filter((row) => row.every(Number.isFinite));
   const fitted = finiteRows(samples.filter((_, index) => index % 2 === 0));
   const unseen = finiteRows(samples.filter((_, index) => index % 2 === 1));
-  if (fitted.length === 0 || unseen.length === 0) return UNCALIBRATED;
+  if (fitted.length === 0 || unseen.length === 0) return { zeroPoint: 128 };
 
+  const ofWeights = weightSizes(weights);
+  const scalesFor = (rows: Float32Array[]) =>
+    inputSizes(rows).map((size, at) => Math.sqrt(size / (ofWeights[at] ?? 1)));
   // Judged on rows that it was not fitted to, or it would always seem to help.
-  const trial = fitChannelScales(fitted, weights);
-  const rescaledError = expectedError(
-    divided(unseen, trial),
-    weights.map((matrix) => scaledRows(matrix, trial)),
-  );
+  const trial = scalesFor(fitted);
+  const rescaled = weights.map((matrix) => scaledRows(matrix, trial));
+  const isWorthIt =
+    expectedError(divided(unseen, trial), rescaled) < WORTH_RESCALING * expectedError(unseen, weights);
+
   const rows = [...fitted, ...unseen];
-  if (!(rescaledError < WORTH_RESCALING * expectedError(unseen, weights))) {
-    return { zeroPoint: fitZeroPoint(rows).zeroPoint };
-  }
-  const channelScales = fitChannelScales(rows, weights);
+  if (!isWorthIt) return { zeroPoint: fitZeroPoint(rows).zeroPoint };
+  const channelScales = scalesFor(rows);
   return { zeroPoint: fitZeroPoint(divided(rows, channelScales)).zeroPoint, channelScales };
 }

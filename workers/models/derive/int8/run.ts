@@ -48,12 +48,13 @@ async function answerChecks(original: Graph, task: Task, checks: Tensors[][]) {
   );
 }
 
-function requireAgreement(agreement: Agreement): void {
+function requireAgreement(agreement: Agreement, isMadeUp = false): void {
   if (isCloseEnough(agreement)) return;
   const { mean, least } = AGREEMENT_MIN[agreement.measure];
   const needed = least > 0 ? `${mean} and ${least}` : mean;
+  const advice = isMadeUp ? ' The inputs were made up, so a real `example` may do better.' : '';
   throw new Refusal(
-    `int8 changes its answers too much: ${describeAgreement(agreement)}, where it needs ${needed}. ${FIX}`,
+    `int8 changes its answers too much: ${describeAgreement(agreement)}, where it needs ${needed}.${advice} ${FIX}`,
   );
 }
 
@@ -74,7 +75,7 @@ export async function deriveInt8({ model, input, output, scratch, log }: Derivat
     log,
   });
   try {
-    const { calibration, checks } = await prepareSamples(model, task);
+    const { calibration, checks, isMadeUp } = await prepareSamples(model, task);
     const { accepted, answers } = await answerChecks(original, task, checks);
     await original.release();
 
@@ -91,7 +92,7 @@ export async function deriveInt8({ model, input, output, scratch, log }: Derivat
     const newAnswers: Answers = [];
     for (const group of accepted) newAnswers.push(await answer(quantised, task, group));
     const agreement = measureAgreement(model.task, answers, newAnswers);
-    requireAgreement(agreement);
+    requireAgreement(agreement, isMadeUp);
     return { agreement };
   } finally {
     await task.close?.();

@@ -10,6 +10,8 @@ export interface Samples {
   calibration: Tensors[];
   /** A group is one query's documents, or else one input. */
   checks: Tensors[][];
+  /** Set when the checks are patterns of numbers, for want of an example. */
+  isMadeUp?: boolean;
 }
 
 export async function prepareSamples(model: ResolvedModel, task: Task): Promise<Samples> {
@@ -35,5 +37,9 @@ export async function prepareSamples(model: ResolvedModel, task: Task): Promise<
       checks: singly(await piecesOf({ text: texts })),
     };
   }
-  return { calibration: [], checks: singly(await task.probes()) };
+  // An example comes first. Made-up inputs, such as a mask of random numbers, say less about real answers.
+  const probes = await task.probes();
+  const isMadeUp =
+    model.task === 'image-classification' ? model.settings.example === undefined : task.guessesProbes;
+  return { calibration: [], checks: singly(isMadeUp ? probes : probes.slice(0, 1)), isMadeUp };
 }
