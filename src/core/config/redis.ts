@@ -19,7 +19,7 @@ export const redisSettings = z.strictObject({
     .string()
     .min(1)
     .default('.sluice')
-    .describe('Where the embedded Redis and generated secrets live.'),
+    .describe('Where the embedded Redis, generated secrets and int8 graphs live.'),
   prefix: name.default('sluice').describe('The hash tag of every key; one Redis can hold several.'),
   durability: z
     .enum(['written', 'fsync', 'replicated'])
