@@ -18,10 +18,12 @@ export function describeSlices({ slices, models }: Host): string[] {
 export function announceModels(print: (line: string) => void): (publication: Publication) => void {
   const said = new Map<string, string>();
   return ({ host, models }) => {
-    for (const { name, task, version } of models) {
+    for (const { name, task, version, facts } of models) {
       const { state = 'loading', error } = host.models[name] ?? {};
       if (state === 'loading' && said.has(name)) continue;
-      const standing = canServe(state) ? `ready (${task}, version ${version.slice(0, 12)})` : state;
+      const standing = canServe(state)
+        ? `${facts ? 'ready' : 'not loaded yet'} (${task}, version ${version.slice(0, 12)})`
+        : state;
       const reason = error && (canServe(state) ? `, not updated: ${error}` : `: ${error}`);
       const line = `  ${name}: ${standing}${reason ?? ''}`;
       if (said.get(name) !== line) print(line);

@@ -17,8 +17,16 @@ export interface ModelFacts {
   loadMs: number;
 }
 
-/** Outlives the workers, so that jobs are checked and accepted while none is up. */
-export interface ModelEntry {
+/** How calls that name no hash are divided among a model's numbered folders. */
+export interface Numbering {
+  /** Each folder's version. Null while its files have not been read. */
+  numbers?: Record<string, string | null>;
+  /** Weights by number. */
+  traffic?: Record<string, number>;
+}
+
+/** One version of a model. It outlives the workers, so that jobs are checked and accepted while none is up. */
+export interface ModelEntry extends Numbering {
   name: string;
   /** 64 hex digits, over the name, the files and the settings that shape an answer. */
   version: string;
@@ -72,21 +80,51 @@ export interface SliceStatus {
   recent: Record<string, StageTotals>;
 }
 
+export interface Health {
+  state: ModelState;
+  /** Beside a state other than `failed`, it is about a new version that was turned down. */
+  error?: string;
+}
+
+/** A model on one host. Its health is that of `serving.version`, which takes the jobs that name none. */
+export interface HostModel extends Health {
+  /** What callers of the version before may trip over. */
+  warning?: string;
+  /** `since` is when the host took it up. It is proven once a slice has loaded it. */
+  serving?: Numbering & { version: string; since: number; isProven: boolean };
+  /** By version. */
+  others?: Record<string, Health>;
+}
+
+/** What became of a reload on one host. */
+export interface ReloadOutcome {
+  status: 'reloading' | 'succeeded' | 'failed';
+  /** Why the settings were refused, or else what failed. */
+  error?: string;
+  warnings?: string[];
+  /** The version that each model has now. */
+  models?: Record<string, string>;
+}
+
 /** One supervisor's report. It lapses after `limits.presenceMs`. */
 export interface HostStatus {
   id: string;
   slices: SliceStatus[];
-  /** `error` beside a state other than `failed` is a new version that was turned down. */
-  models: Record<string, { state: ModelState; error?: string }>;
+  models: Record<string, HostModel>;
   /** Upstreams that a live relay worker on this host serves. */
   upstreams: string[];
   /** Names of the API keys whose webhooks this host can sign. */
   signsFor: string[];
   deaths: DeathReport[];
+  /** The latest. */
+  reload?: ReloadOutcome & { at: number };
 }
 
 export interface Catalogue {
+  /** The default version of each. */
   models: ModelEntry[];
+  /** Every version that a call may name, those included. */
+  versions: ModelEntry[];
   upstreams: UpstreamEntry[];
   hosts: HostStatus[];
 }
@@ -98,15 +136,28 @@ export function bestState(states: readonly ModelState[]): ModelState {
   return bestFirst.find((state) => states.includes(state)) ?? 'offline';
 }
 
-export function modelHealth(
-  hosts: readonly HostStatus[],
-  name: string,
-): { state: ModelState; error?: string } {
-  const reports = hosts.flatMap(({ models }) => (Object.hasOwn(models, name) ? (models[name] ?? []) : []));
+function combine(reports: Health[]): Health {
   return {
     state: bestState(reports.map(({ state }) => state)),
     error: reports.find(({ error }) => error)?.error,
   };
+}
+
+export const reportsOn = (hosts: readonly HostStatus[], name: string): HostModel[] =>
+  hosts.flatMap(({ models }) => (Object.hasOwn(models, name) ? (models[name] ?? []) : []));
+
+export const modelHealth = (hosts: readonly HostStatus[], name: string): Health =>
+  combine(reportsOn(hosts, name));
+
+export function versionHealth(
+  hosts: readonly HostStatus[],
+  { name, version }: Pick<ModelEntry, 'name' | 'version'>,
+): Health {
+  return combine(
+    reportsOn(hosts, name).flatMap((model) =>
+      model.serving?.version === version ? model : (model.others?.[version] ?? []),
+    ),
+  );
 }
 
 export const canServe = (state: ModelState): boolean => state === 'ready' || state === 'idle';

@@ -1,5 +1,5 @@
 // The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
-import type { Catalogue, UpstreamEntry } from './catalogue.ts';
+import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
 import type { Job, JobSpec, Priority, Target } from './job.ts';
 import type { UpstreamUse } from './relay/pacing.ts';
@@ -74,9 +74,22 @@ export interface ListQuery {
   after?: number;
 }
 
+/** What an operator asks of the hosts. */
+export interface Administration {
+  /** Asks every supervisor to read its settings and models again. Resolves with an id for `readReload`. */
+  requestReload(hostIds: string[]): Promise<string>;
+  /** By host. Undefined if there is no such reload, or it was too long ago. */
+  readReload(id: string): Promise<Record<string, ReloadOutcome> | undefined>;
+  /** Asks the hosts that have a version to load it, so that its inputs and outputs become known. */
+  requestLoad(name: string, version: string): Promise<void>;
+  /** Takes a model, an upstream or one version out of the catalogue. Its jobs fail within seconds. */
+  forget(target: Target): Promise<void>;
+}
+
 /** Every method throws a `SluiceError`, `redis_unavailable` included. `owner` null skips the check of ownership. */
 export interface JobStore {
   readonly files: FileStore;
+  readonly admin: Administration;
   /**
    * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it
    * then stands; an unfinished job that is not pollable is withdrawn.
@@ -96,6 +109,4 @@ export interface JobStore {
   upstreamUse(upstreams: UpstreamEntry[]): Promise<UpstreamUse[]>;
   /** Adds to the shared counters, soon and without fail-safety. */
   count(counter: string, amount: number): void;
-  /** Asks every supervisor to read its settings and models again. */
-  requestReload(): Promise<void>;
 }

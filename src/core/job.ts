@@ -4,7 +4,10 @@ import type { ErrorCode } from './errors.ts';
 export type Target = `model.${string}` | `upstream.${string}`;
 export const modelTarget = (name: string): Target => `model.${name}`;
 export const upstreamTarget = (name: string): Target => `upstream.${name}`;
-export const targetName = (target: Target): string => target.slice(target.indexOf('.') + 1);
+/** The jobs that only one version may run wait apart, so that only slices with that version take them. */
+export const versionTarget = (name: string, version: string): Target => `model.${name}@${version}`;
+export const withoutVersion = (target: Target): Target => target.replace(/@.*/, '') as Target;
+export const targetName = (target: Target): string => withoutVersion(target).slice(target.indexOf('.') + 1);
 
 export type Priority = 'high' | 'low';
 export type JobState = 'queued' | 'running' | 'succeeded' | 'failed' | 'canceled';

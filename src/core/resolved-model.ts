@@ -17,6 +17,12 @@ export interface ResolvedModel {
   task: TaskName | 'custom';
   /** The graph and its external weights, to guess its memory before the first load. */
   fileBytes: number;
+  /** By path, how the files that every load reads stood when the version was taken, if they could change. */
+  stamps?: Record<string, string>;
+  /** The same for the other files in the version, which the user's code may read. */
+  optionalStamps?: Record<string, string>;
+  /** Where the copies that it loads came from, by folder, for messages. */
+  origins?: Record<string, string>;
 }
 
 /** What a slice owns. */

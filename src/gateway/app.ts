@@ -8,6 +8,7 @@ import type { Gateway } from './gateway.ts';
 import { errorHandler, problemDetails } from './http/reply.ts';
 import { accessLog } from './http/request-log.ts';
 import { RouteGroup } from './openapi/route-group.ts';
+import { adminRoutes } from './operations/admin.ts';
 import { healthRoutes } from './operations/health.ts';
 import { jobRoutes } from './operations/jobs.ts';
 import { metricsRoutes } from './operations/metrics.ts';
@@ -33,7 +34,7 @@ export function createApp(gateway: Gateway): Hono {
 
   const groups: RouteGroup[] = [
     ...[predictionRoutes, callRoutes, modelListRoutes, replicateRoutes, fileRoutes, relayRoutes],
-    ...[healthRoutes, dashboardRoutes, statusRoutes, metricsRoutes, jobRoutes],
+    ...[healthRoutes, dashboardRoutes, statusRoutes, adminRoutes, metricsRoutes, jobRoutes],
     ...[openInferenceRoutes, openAiRoutes, sageMakerRoutes],
   ].flatMap((routesOf) => routesOf(gateway));
   // The document is built on first use, so that starting costs nothing.

@@ -14,6 +14,7 @@ import type {
 import { limits } from '../core/limits.ts';
 import type { UpstreamUse } from '../core/relay/pacing.ts';
 import { formatDuration, quote } from '../core/text.ts';
+import { RedisAdministration } from './catalogue/administration.ts';
 import { type CatalogueCache, readCatalogue } from './catalogue/catalogue.ts';
 import { RedisFileStore } from './files/files.ts';
 import { Admission } from './jobs/admission.ts';
@@ -57,6 +58,7 @@ function throwLost(): never {
 
 export class RedisJobStore implements JobStore {
   readonly files: RedisFileStore;
+  readonly admin: RedisAdministration;
   readonly #admission: Admission;
   readonly #waiters: ResultWaiters;
   readonly #hangUps: Releases;
@@ -70,6 +72,7 @@ export class RedisJobStore implements JobStore {
     channel: ResultChannel,
     readonly cache: CatalogueCache = {},
   ) {
+    this.admin = new RedisAdministration(link);
     this.files = new RedisFileStore(link, settings);
     this.#hangUps = new Releases(link, GATHER_MS.hangUps);
     this.#collected = new Releases(link, GATHER_MS.collected);
@@ -148,10 +151,6 @@ export class RedisJobStore implements JobStore {
 
   count(counter: string, amount: number): void {
     this.#counters.add(counter, amount);
-  }
-
-  async requestReload(): Promise<void> {
-    await this.link.connection.call((client) => client.publish(this.link.keys.reload, ''));
   }
 
   /** Ends every wait now, so that each caller gets its job as it stands. */

@@ -13,6 +13,7 @@ import type { Runner } from './runner.ts';
 export interface BatcherListener {
   onOutcome(outcome: JobOutcome): void;
   onSuccess(active: ActiveJob): void;
+  onFailure(): void;
   onBatch(batch: { rows: number; ms: number }): void;
   /** `culprit` is the job that was running, if it ran alone. */
   onCrash(culprit: string | undefined): void;
@@ -154,6 +155,7 @@ export class Batcher {
       this.listener.onSuccess(active);
     } else {
       this.drop(active.job.id);
+      if (outcome.state === 'failed') this.listener.onFailure();
     }
     this.listener.onOutcome(outcome);
   }

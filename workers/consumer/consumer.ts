@@ -1,11 +1,10 @@
 // A slice's one loop: poll for demand, then load, evict or take a lease as placement decides.
 
 import { messageOf } from '../../src/core/errors.ts';
-import { modelTarget, type Target } from '../../src/core/job.ts';
+import type { Target } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import {
   type Candidate,
-  type Capacity,
   type Demand,
   evictionsFor,
   nextToLoad,
@@ -17,17 +16,14 @@ import { type Availability, LeaseClient } from '../../src/queue/leases/lease-cli
 import type { RedisLink } from '../../src/queue/redis/link.ts';
 import type { AssignModels } from '../process/messages.ts';
 import type { DirectCalls } from './direct-calls.ts';
-import { HostedModel } from './hosted-model.ts';
+import type { HostedModel } from './hosted-model.ts';
+import { HostedModels } from './hosted-models.ts';
 import { ModelLoop, refuseAll } from './model-loop.ts';
 import type { Reporter } from './reporter.ts';
 import type { Runner, SliceContext } from './runner.ts';
 
-type Choice = Candidate & { model: HostedModel };
-
 /** How often a slice looks again while other models have jobs waiting. */
 const RIVALS_MS = 50;
-/** The first slice loads all that fit, so that each is checked at start. The others leave some room. */
-const PRELOADS = { atOnce: 4, inLaterSlices: 4 };
 
 const availabilityByState: Record<Candidate['state'], Availability> = {
   resident: 'resident',
@@ -37,14 +33,10 @@ const availabilityByState: Record<Candidate['state'], Availability> = {
 };
 
 export class Consumer {
-  readonly #models = new Map<string, HostedModel>();
-  readonly #retired = new Set<HostedModel>();
+  readonly #models: HostedModels;
   readonly #wakeup = new Wakeup();
   readonly #leases: LeaseClient;
-  readonly #capacity: Capacity;
   readonly #loop: Promise<void>;
-  #serving: { model: HostedModel; loop: ModelLoop } | undefined;
-  #retirements: Promise<unknown> = Promise.resolve();
   #hasRivals = false;
   #stopping = false;
 
@@ -55,37 +47,32 @@ export class Consumer {
     readonly reporter: Reporter,
     readonly direct?: DirectCalls,
   ) {
-    const { exclusive, maxModels, memoryBytes } = context.slice;
-    this.#capacity = { maxModels: exclusive ? 1 : (maxModels ?? Infinity), memoryBytes };
+    const { onLoad, onDeath, onStaleFiles } = reporter;
+    this.#models = new HostedModels(context, { onChange: this.#changed, onLoad, onDeath, onStaleFiles });
     this.#leases = new LeaseClient(link, workerId, (target) => this.#hearOffer(target));
-    reporter.watch(this.#models);
+    reporter.watch(this.#models.byKey);
     this.#loop = this.#run();
   }
 
-  assign({ models, broken }: AssignModels): void {
-    const names = new Set([...models.map(({ name }) => name), ...Object.keys(broken)]);
-    for (const [name, model] of this.#models) {
-      if (!names.has(name) && this.#models.delete(name)) this.#retired.add(model);
-    }
-    const isFull = models.filter(({ settings }) => settings.resident).length >= this.#capacity.maxModels;
-    for (const model of models) {
-      if (model.settings.resident || !isFull) this.#hosted(model.name).assign(model);
-      else this.#hosted(model.name).turnAway('Resident models fill every slice. Raise slices.max_models.');
-    }
-    for (const [name, reason] of Object.entries(broken)) this.#hosted(name).markBroken(reason);
+  assign(assignment: AssignModels): void {
+    this.#models.assign(assignment);
     // Loading needs no Redis, so it need not wait for a poll.
-    this.#tendEngines(this.#choices([]));
+    this.#models.tend([]);
     this.#changed();
   }
 
   async stop(): Promise<void> {
     this.#stopping = true;
-    this.#serving?.loop.close();
+    this.#serving?.close();
     this.#wakeup.wake();
     await this.#loop;
-    this.#serving?.loop.close();
-    await this.#serving?.loop.done;
-    await Promise.all([...this.#models.values(), ...this.#retired].map((model) => model.unload()));
+    this.#serving?.close();
+    await this.#serving?.done;
+    await this.#models.unloadAll();
+  }
+
+  get #serving(): ModelLoop | undefined {
+    return this.#models.serving?.loop;
   }
 
   readonly #changed = (): void => {
@@ -93,19 +80,8 @@ export class Consumer {
     this.#wakeup.wake();
   };
 
-  #hosted(name: string): HostedModel {
-    let model = this.#models.get(name);
-    if (!model) {
-      const { onLoad, onDeath } = this.reporter;
-      model = new HostedModel(name, this.context, { onChange: this.#changed, onLoad, onDeath });
-      model.preload = 'ifRoom';
-      this.#models.set(name, model);
-    }
-    return model;
-  }
-
   #hearOffer(target: Target | undefined): void {
-    const loop = this.#serving?.loop;
+    const loop = this.#serving;
     const isKnown = this.#hasRivals && loop && !loop.isIdle;
     if (!isKnown && (!loop || target !== loop.lease.target)) this.#wakeup.wake();
   }
@@ -125,19 +101,18 @@ export class Consumer {
 
   /** Resolves with how long it may sleep. */
   async #step(): Promise<number> {
-    const availabilities = this.#choices([]).map(({ model, state }) => [
-      modelTarget(model.name),
-      availabilityByState[state],
-    ]);
+    const availabilities = this.#models
+      .choices([])
+      .flatMap(({ model, state }) => model.targets.map((target) => [target, availabilityByState[state]]));
     const demands = await this.#leases.pollDemand(Object.fromEntries(availabilities));
     this.reporter.alive();
     if (this.#stopping) return 0;
 
-    this.#tendEngines(this.#choices(demands));
-    await this.#loadOnDemand(this.#choices(demands));
-    await this.#takeNextLease(this.#choices(demands));
+    this.#models.tend(demands);
+    await this.#loadOnDemand(demands);
+    await this.#takeNextLease(demands);
 
-    const rivals = demands.filter(({ target }) => target !== this.#serving?.loop.lease.target);
+    const rivals = demands.filter(({ target }) => target !== this.#serving?.lease.target);
     this.#hasRivals = rivals.some(({ ready }) => ready > 0);
     return Math.min(
       this.#hasRivals ? RIVALS_MS : limits.tickMs,
@@ -145,101 +120,44 @@ export class Consumer {
     );
   }
 
-  #choices(demands: Demand[]): Choice[] {
-    const now = performance.now();
-    return [...this.#models.values()].map((model) => {
-      const loop = this.#serving?.model === model ? this.#serving.loop : undefined;
-      return {
-        model,
-        ...model.candidate(now),
-        serving: loop && { forMs: now - loop.startedAt, idle: loop.isIdle },
-        demand: demands.find(({ target }) => target === modelTarget(model.name)),
-      };
-    });
-  }
-
-  /** False if one of them is being served, in which case its lease is now ending. */
-  #areFree(models: HostedModel[]): boolean {
-    if (!this.#serving || !models.includes(this.#serving.model)) return true;
-    this.#serving.loop.close();
-    return false;
-  }
-
-  #makeSpace(evict: Choice[]): Promise<unknown> {
-    const gone = evict.map(({ model }) => model.unload());
-    this.reporter.report();
-    // V8 would keep the tokenizers and buffers of evicted models for hundreds of swaps.
-    if (evict.length > 0) Promise.all(gone).then(() => globalThis.gc?.());
-    return Promise.all([...gone, this.#retirements]);
-  }
-
-  /** Whatever the engines need regardless of jobs: retiring, replacing and preloading. */
-  #tendEngines(choices: Choice[]): void {
-    for (const model of this.#retired) {
-      if (!this.#areFree([model])) return;
-      this.#retired.delete(model);
-      this.#retirements = Promise.all([this.#retirements, model.unload()]).then(() => {});
-    }
-    if (this.#serving && this.#serving.loop.runner !== this.#serving.model.runner) this.#serving.loop.close();
-    for (const { model } of choices) {
-      model.upgrade();
-      if (!model.isStale || !this.#areFree([model])) continue;
-      model.replace();
-      this.#changed();
-    }
-    for (const choice of choices.toSorted((a, b) => Number(b.keepResident) - Number(a.keepResident))) {
-      if (choice.model.preload) this.#preload(choice, choices);
-    }
-  }
-
-  #preload(choice: Choice, choices: Choice[]): void {
-    const { model } = choice;
-    if (model.runner || model.isLoading) {
-      if (model.runner) model.preload = undefined;
-      return;
-    }
-    const others = choices.filter((other) => other !== choice);
-    const inState = (...states: Candidate['state'][]) =>
-      others.filter(({ state }) => states.includes(state)).length;
-    const evict = evictionsFor(choice, others, this.#capacity);
-    if (model.preload === 'ifRoom') {
-      const hasEnough =
-        this.context.slice.index > 0 && inState('resident', 'loading') >= PRELOADS.inLaterSlices;
-      if (hasEnough || evict?.length !== 0) model.preload = undefined;
-      if (!model.preload || inState('loading') >= PRELOADS.atOnce) return;
-    }
-    if (!evict || !this.#areFree(evict.map((each) => each.model))) return;
-    model.load(this.#makeSpace(evict));
-    choice.state = 'loading';
-    for (const each of evict) each.state = 'absent';
-  }
-
-  async #loadOnDemand(choices: Choice[]): Promise<void> {
-    const next = nextToLoad(choices, this.#capacity);
-    if (!next || !this.#areFree(next.evict.map(({ model }) => model))) return;
-    const { model } = next.load;
-    const lease = await this.#leases.take(modelTarget(model.name));
+  async #loadOnDemand(demands: Demand[]): Promise<void> {
+    const models = this.#models;
+    const next = nextToLoad(models.choices(demands), models.capacity);
+    if (!next?.load.demand || !models.areFree(next.evict.map(({ model }) => model))) return;
+    const { model, demand } = next.load;
+    const lease = await this.#leases.take(demand.target);
     // Joining shows the other slices that this model has a holder.
     if (!lease || !(await lease.settleAndClaim({ outcomes: [], busyMs: 0, want: 0, busy: true }))) return;
     // The models may have been assigned again meanwhile.
-    const choicesNow = this.#choices(choices.flatMap(({ demand }) => demand ?? []));
-    const load = choicesNow.find((choice) => choice.model === model && choice.state === 'absent');
-    const evict = load && evictionsFor(load, choicesNow, this.#capacity);
-    if (!evict || !this.#areFree(evict.map((each) => each.model))) return lease.leave();
+    const choices = models.choices(demands);
+    const load = choices.find((choice) => choice.model === model && choice.state === 'absent');
+    const evict = load && evictionsFor(load, choices, models.capacity);
+    if (!evict || !models.areFree(evict.map((each) => each.model))) return lease.leave();
     model.reservedLease = lease;
-    model.load(this.#makeSpace(evict));
+    models.load(model, evict);
   }
 
-  async #takeNextLease(choices: Choice[]): Promise<void> {
+  async #takeNextLease(demands: Demand[]): Promise<void> {
+    // A lease is on one target, so here a model's two targets are rivals like any others.
+    const choices = this.#models.choices(demands).flatMap((choice) =>
+      choice.model.targets.map((target) => ({
+        ...choice,
+        target,
+        serving: target === this.#serving?.lease.target ? choice.serving : undefined,
+        demand: demands.find((demand) => demand.target === target),
+      })),
+    );
     const next = choices.find(({ model }) => model.runner && model.reservedLease) ?? nextToServe(choices);
     if (!next) return;
     const { model } = next;
-    if (this.#serving && next.state !== 'unable') return this.#serving.loop.close();
-    const lease = model.reservedLease ?? (await this.#leases.take(modelTarget(model.name)));
+    if (this.#serving && next.state !== 'unable') return this.#serving.close();
+    const lease = model.reservedLease ?? (await this.#leases.take(next.target));
     model.reservedLease = undefined;
     if (!lease) return;
-    if (next.state === 'unable') await refuseAll(lease, model.reason);
-    else if (model.runner && !this.#stopping) this.#serve(model, model.runner, lease);
+    // Its version may have changed meanwhile.
+    if (!model.targets.includes(lease.target) || this.#stopping) await lease.leave();
+    else if (next.state === 'unable') await refuseAll(lease, model.reason);
+    else if (model.runner) this.#serve(model, model.runner, lease);
     else await lease.leave();
   }
 
@@ -251,7 +169,8 @@ export class Consumer {
         screen: (job) => screenVersion(job, runner.model.version, model.desiredVersion),
         onIdle: () => this.#hasRivals && this.#wakeup.wake(),
         onCrash: (culprit) => model.noteCulprit(culprit),
-        onSuccess: (work) => this.reporter.onSuccess(model.name, work),
+        onSuccess: (job) => this.reporter.onSuccess(runner.model, job),
+        onFailure: () => this.reporter.onFailure(runner.model),
         onBatch: (batch) => {
           model.usedAt = performance.now();
           if (batch.rows > 0) model.noteGoodBatch();
@@ -262,15 +181,15 @@ export class Consumer {
       this.context.log,
       this.direct,
     );
-    this.#serving = { model, loop };
+    this.#models.serving = { model, loop };
     loop.done.then(() => {
-      this.#serving = undefined;
+      this.#models.serving = undefined;
       this.#wakeup.wake();
     });
   }
 }
 
-/** A job that names a version is answered by that version or not at all. */
+/** A job that names a version is answered by no other. Only stored format 1 queued such a job with the rest. */
 function screenVersion(
   { id, spec }: ClaimedJob,
   running: string,

@@ -1,20 +1,24 @@
 // One model's life in one slice: loading, new versions, deaths and quarantine.
+
+import { setTimeout as delay } from 'node:timers/promises';
 import { backoffMs } from '../../src/core/backoff.ts';
 import type { DeathReport, ModelFacts } from '../../src/core/catalogue.ts';
 import { messageOf } from '../../src/core/errors.ts';
+import { modelTarget, type Target, versionTarget } from '../../src/core/job.ts';
 import { stringifyJson } from '../../src/core/json.ts';
 import type { Candidate } from '../../src/core/placement.ts';
 import type { ResolvedModel } from '../../src/core/resolved-model.ts';
 import type { Lease } from '../../src/queue/leases/lease.ts';
 import { EngineDied } from '../engine/engine.ts';
-import type { ModelReport } from '../process/messages.ts';
-import { Runner, type SliceContext } from './runner.ts';
+import type { ModelReport, Preload } from '../process/messages.ts';
+import { Runner, type SliceContext, StaleFiles } from './runner.ts';
 import type { Batching } from './warm-up.ts';
 
 export interface ModelEvents {
   onChange(): void;
   onLoad(name: string): void;
   onDeath(report: DeathReport): void;
+  onStaleFiles(name: string, paths: string[]): void;
 }
 
 /** A kill during a load may be chance; this many is not. */
@@ -22,16 +26,22 @@ const LOAD_TRIES = 3;
 /** Deaths with different causes and no good batch between them. One bad input counts once. */
 const DEATHS_BEFORE_QUARANTINE = 5;
 const QUARANTINE_MS = { first: 5000, max: 300_000 };
+/** How long the supervisor has to give changed files their own version, before the load counts as failed. */
+const REREAD_MS = { poll: 50, max: 15_000 };
 /** Guesses for a model that has never been loaded. */
 const UNMEASURED = { loadMs: 1000, engineBytes: 100e6, bytesPerFileByte: 1.5 };
 
 const isSame = (a: ResolvedModel | undefined, b: ResolvedModel | undefined) =>
   stringifyJson(a) === stringifyJson(b);
 
+/** The operator mends the files that the copies were made from. */
+const inOriginalFolders = (message: string, { origins = {} }: ResolvedModel) =>
+  Object.entries(origins).reduce((text, [copy, original]) => text.replaceAll(copy, () => original), message);
+
 export class HostedModel {
   runner: Runner | undefined;
   /** Load it without waiting for jobs: `ifRoom` at start, `soon` after a death or a quarantine. */
-  preload: 'ifRoom' | 'soon' | undefined;
+  preload: Preload | undefined;
   /** Taken before a load, so that no other slice reacts to the same backlog. */
   reservedLease: Lease | undefined;
   usedAt = 0;
@@ -48,13 +58,33 @@ export class HostedModel {
   #rejection: string | undefined;
   readonly #blamed = new Set<unknown>();
   #culprit: string | undefined;
+  readonly #handedOver = new WeakSet<Runner>();
   #stopping: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly name: string,
     readonly context: SliceContext,
     readonly events: ModelEvents,
+    /** Whether it runs the jobs that name no version. */
+    readonly isDefault: boolean,
   ) {}
+
+  /** The version that it runs, or would load. */
+  get version(): string | undefined {
+    return this.runner?.model.version ?? this.desiredVersion;
+  }
+
+  get targets(): Target[] {
+    const { name, version } = this;
+    return [
+      ...(this.isDefault ? [modelTarget(name)] : []),
+      ...(version ? [versionTarget(name, version)] : []),
+    ];
+  }
+
+  get isResident(): boolean {
+    return this.isDefault && (this.#desired?.settings.resident ?? false);
+  }
 
   get desiredVersion(): string | undefined {
     return this.#wanted?.version;
@@ -78,7 +108,7 @@ export class HostedModel {
     );
   }
 
-  get standing(): ModelReport {
+  get report(): ModelReport {
     const known = {
       version: this.#proven?.model.version ?? null,
       facts: this.runner?.facts ?? this.#proven?.facts,
@@ -107,7 +137,7 @@ export class HostedModel {
       UNMEASURED.engineBytes + UNMEASURED.bytesPerFileByte * (this.#desired?.fileBytes ?? 0);
     return {
       state: this.runner ? 'resident' : this.isLoading ? 'loading' : this.#failure ? 'unable' : 'absent',
-      keepResident: this.#desired?.settings.resident ?? false,
+      keepResident: this.isResident,
       bytes: this.#proven?.bytes || guessedBytes,
       loadMs: this.#proven?.facts.loadMs ?? UNMEASURED.loadMs,
       residentMs: now - this.#loadedAt,
@@ -121,7 +151,7 @@ export class HostedModel {
     this.#rejection = undefined;
     // One slice tries a new version at once, so that the catalogue does not keep the old signature.
     const isUntried = this.#proven !== undefined && this.context.slice.index === 0;
-    if (this.#failure || model.settings.resident || isUntried) this.preload = 'soon';
+    if (this.#failure || this.isResident || isUntried) this.preload = 'soon';
     this.#failure = undefined;
     this.#failures = 0;
   }
@@ -162,7 +192,8 @@ export class HostedModel {
         if (loading.signal.aborted) break;
         if (error instanceof EngineDied) this.events.onDeath(error.report);
         if (error instanceof EngineDied && !error.certain && tries < LOAD_TRIES) continue;
-        this.#loadFailed(model, messageOf(error));
+        if (error instanceof StaleFiles) await this.#awaitNewVersion(model, error, loading.signal);
+        if (!loading.signal.aborted) this.#loadFailed(model, inOriginalFolders(messageOf(error), model));
         break;
       }
     }
@@ -171,12 +202,16 @@ export class HostedModel {
     this.events.onChange();
   }
 
-  /** Only while no batch of its own is running. */
-  replace(): void {
+  /** Only while no batch of its own is running. `heir` may take over the old version's engine, for its last jobs. */
+  replace(heir?: HostedModel): void {
     const successor = this.#successor;
     this.#successor = undefined;
     if (this.runner?.isBloated())
       this.context.log.info({ model: this.name }, 'Restarting an engine whose memory has crept');
+    if (successor && this.runner && heir?.adopt(this.runner)) {
+      this.#handedOver.add(this.runner);
+      this.runner = undefined;
+    }
     this.#stopRunner();
     if (successor) this.#install(successor);
     else this.preload = 'soon';
@@ -192,6 +227,14 @@ export class HostedModel {
     return this.#stopping;
   }
 
+  /** False if it has an engine already, or the runner is not of its version. */
+  adopt(runner: Runner): boolean {
+    if (this.runner || this.isLoading || !isSame(this.#desired, runner.model)) return false;
+    this.#desired = runner.model;
+    this.#install(runner);
+    return true;
+  }
+
   noteGoodBatch(): void {
     this.#blamed.clear();
     this.#failures = 0;
@@ -199,6 +242,12 @@ export class HostedModel {
 
   noteCulprit(jobId: string | undefined): void {
     this.#culprit = jobId;
+  }
+
+  async #awaitNewVersion(model: ResolvedModel, { paths }: StaleFiles, signal: AbortSignal): Promise<void> {
+    this.events.onStaleFiles(this.name, paths);
+    for (let ms = 0; ms < REREAD_MS.max && model === this.#wanted && !signal.aborted; ms += REREAD_MS.poll)
+      await delay(REREAD_MS.poll);
   }
 
   #releaseLease(): void {
@@ -227,6 +276,7 @@ export class HostedModel {
   }
 
   #died(runner: Runner, report: DeathReport): void {
+    if (this.#handedOver.has(runner)) return;
     this.events.onDeath(report);
     this.#blamed.add(this.#culprit ?? report);
     this.#culprit = undefined;

@@ -48,6 +48,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
     const events: BatcherListener = {
       onOutcome: (outcome) => direct?.settle(outcome) || this.settle(outcome),
       onSuccess: (active) => listener.onSuccess(active),
+      onFailure: () => listener.onFailure(),
       onBatch: (batch) => {
         this.#holdClaimsUntil = 0;
         this.#gatherMs = Math.min(GATHER.msMax, batch.ms * GATHER.share);

@@ -1,8 +1,9 @@
 import { Accumulator } from '../../src/core/accumulator.ts';
 import type { DeathReport } from '../../src/core/catalogue.ts';
-import { modelTarget } from '../../src/core/job.ts';
+import { modelTarget, versionTarget } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import { Meter, type TimedJob } from '../../src/core/metrics/meter.ts';
+import type { ResolvedModel } from '../../src/core/resolved-model.ts';
 import type { Counters } from '../../src/queue/redis/counters.ts';
 import type { ToSupervisor } from '../process/messages.ts';
 import type { HostedModel } from './hosted-model.ts';
@@ -41,7 +42,7 @@ export class Reporter {
   }
 
   report(): void {
-    const models = Object.fromEntries([...this.#models].map(([name, model]) => [name, model.standing]));
+    const models = Object.fromEntries([...this.#models].map(([name, model]) => [name, model.report]));
     const active = [...this.#meters].flatMap(([name, { recent }]) =>
       recent.jobs > 0 ? [[name, recent]] : [],
     );
@@ -58,6 +59,8 @@ export class Reporter {
 
   readonly onDeath = (report: DeathReport): void => this.tell({ type: 'death', report });
 
+  readonly onStaleFiles = (name: string, paths: string[]): void => this.tell({ type: 'files', name, paths });
+
   onBatch(name: string, { rows, ms }: { rows: number; ms: number }): void {
     this.#runMs += ms;
     if (rows === 0) return;
@@ -67,8 +70,12 @@ export class Reporter {
     this.#meter(name).addBatch(rows, ms);
   }
 
-  onSuccess(name: string, job: TimedJob): void {
-    this.#meter(name).addJob(job);
+  onSuccess({ name, version }: ResolvedModel, job: TimedJob): void {
+    this.#meter(name).addJob(job, version);
+  }
+
+  onFailure({ name, version }: ResolvedModel): void {
+    this.counters.add(`failed|${versionTarget(name, version)}`, 1);
   }
 
   async flush(): Promise<void> {

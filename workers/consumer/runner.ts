@@ -1,9 +1,11 @@
+import { basename } from 'node:path';
 import type { ModelFacts } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
 import type { Log } from '../../src/core/log.ts';
 import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
 import type { Engine } from '../engine/engine.ts';
 import { startEngine } from '../engine/start.ts';
+import { findChangedFiles } from '../models/sources/stamps.ts';
 import { loadTask } from '../models/tasks/load.ts';
 import type { Task } from '../models/tasks/task.ts';
 import { type Batching, warmUp } from './warm-up.ts';
@@ -18,6 +20,15 @@ export interface SliceContext {
 
 const GiB = 2 ** 30;
 const MEMORY_CHECK_MS = 50;
+
+/** What was loaded is not the version that it would have answered for. */
+export class StaleFiles extends Error {
+  constructor(readonly paths: string[]) {
+    super(
+      `${basename(paths[0] ?? '')} has changed since this version was taken, so it cannot be loaded again.`,
+    );
+  }
+}
 
 /** One version of a model, loaded and tried. */
 export class Runner {
@@ -50,6 +61,8 @@ export class Runner {
     let task: Task | undefined;
     try {
       task = await loadTask({ model, engine, allow, log });
+      const changed = await findChangedFiles(model, engine.filesRead);
+      if (changed.length > 0) throw new StaleFiles(changed);
       const loadMs = performance.now() - startedAt;
       return new Runner(
         model,

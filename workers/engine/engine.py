@@ -215,6 +215,41 @@ def import_model(path: Path) -> ModuleType:
     return module
 
 
+class FileLog:
+    """Notes the files under the model's folder that it reads while it loads, since they shape its answers."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.opened: dict[str, bool] = {}
+        self.is_open = True
+        sys.addaudithook(self.hear)
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self.is_open and event == "open" and not isinstance(arguments[0], int):
+            path = os.path.abspath(os.fsdecode(arguments[0]))
+            is_written = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            self.opened[path] = self.opened.get(path, False) or is_written
+
+    def close(self) -> list[str]:
+        self.is_open = False
+        read = {path for path, is_written in self.opened.items() if not is_written}
+        for module in [*sys.modules.values()]:
+            # Not getattr, which would make a lazy module load.
+            if isinstance(module, ModuleType) and isinstance(file := vars(module).get("__file__"), str):
+                read.add(file)
+        return sorted(path for path in read if self.is_own(Path(path)))
+
+    def is_own(self, path: Path) -> bool:
+        if self.folder not in path.parents or not path.is_file():
+            return False
+        # An environment may lie inside the folder, unless the folder lies inside it.
+        prefixes = [Path(sys.prefix), Path(sys.base_prefix)]
+        if any(self.folder in prefix.parents and prefix in path.parents for prefix in prefixes):
+            return False
+        parts = path.relative_to(self.folder).parts
+        return not any(part[0] == "." or part in ("__pycache__", "site-packages") for part in parts)
+
+
 def accepts(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function).bind(*range(count))
@@ -280,7 +315,9 @@ def main() -> int:
     if request is None:
         return 0
     try:
-        module = import_model(Path(request[0]["path"]))
+        path = Path(request[0]["path"])
+        files = FileLog(path.parent)
+        module = import_model(path)
         predict = load_model(module, json.loads(request[0]["options"]))
         declares_tensors = hasattr(module, "INPUTS") or hasattr(module, "OUTPUTS")
         codec = TensorCodec(module) if declares_tensors else JsonCodec()
@@ -291,6 +328,7 @@ def main() -> int:
             "signature": codec.signature,
             "takesJson": not declares_tensors,
             "examples": to_json(examples).decode(),
+            "filesRead": files.close(),
         }
     except Exception as error:
         channel.send({"error": report(error), "fix": fix_for(error)}, {})

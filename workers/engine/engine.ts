@@ -23,6 +23,8 @@ export interface Engine {
   readonly takesJson: boolean;
   /** Sample inputs that the user's Python declares. */
   readonly examples: Json[];
+  /** Those under its own folder that the user's Python read while it loaded. */
+  readonly filesRead: string[];
   /** One batch at a time. Rejects with `RunFailed` or `EngineDied`. */
   run(feeds: Tensors): Promise<Tensors>;
   /** Resident memory now; 0 where the OS does not say. */

@@ -23,6 +23,8 @@ export interface Loaded {
   takesJson: boolean;
   /** A list, as JSON text. */
   examples: string;
+  /** Under its own folder, by the user's Python. */
+  filesRead?: string[];
 }
 
 /** The head of the reply to a load or a batch that threw. */

@@ -186,6 +186,7 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
     signature: loaded.signature,
     takesJson: loaded.takesJson,
     examples: parseJson(loaded.examples) as Json[],
+    filesRead: loaded.filesRead ?? [],
     run: (feeds) => engine.run(feeds),
     memoryBytes: () => engine.watch.checkMemory(),
     exited: engine.death.then(({ report }) => (engine.stopped ? null : report)),

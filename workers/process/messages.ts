@@ -41,11 +41,16 @@ export interface Stop {
   graceMs: number;
 }
 
+/** `ifRoom` evicts nothing for it. */
+export type Preload = 'ifRoom' | 'soon';
+
 /** The whole set that a slice should serve; sent again whenever it changes. */
 export interface AssignModels {
   type: 'models';
   /** A version that differs from the resident one replaces it only after passing its warm-up. */
   models: ResolvedModel[];
+  /** Versions that run only the jobs that name them. `preload` has one loaded before any comes. */
+  others: { model: ResolvedModel; preload?: Preload }[];
   /** Models whose files could not be had, with the reason that their jobs are given. */
   broken: Record<string, string>;
 }
@@ -67,6 +72,7 @@ export interface ModelReport {
 /** Sent each tick, even while Redis is away, and at once when a model's state changes. */
 export interface SliceReport {
   type: 'slice';
+  /** By name or, for the other versions, by NAME@VERSION. */
   models: Record<string, ModelReport>;
   busy: number;
   recent: SliceStatus['recent'];
@@ -77,5 +83,12 @@ export interface EngineDied {
   report: DeathReport;
 }
 
+/** A load read files that are not as they were hashed, or that are not in the version at all. */
+export interface FilesChanged {
+  type: 'files';
+  name: string;
+  paths: string[];
+}
+
 export type ToChild = Start | Stop | AssignModels;
-export type ToSupervisor = Alive | SliceReport | EngineDied;
+export type ToSupervisor = Alive | SliceReport | EngineDied | FilesChanged;

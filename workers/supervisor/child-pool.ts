@@ -1,6 +1,6 @@
 // A host's children: a consumer for each slice, the relay and the webhook sender.
 import { isDeepStrictEqual } from 'node:util';
-import type { DeathReport, SliceStatus } from '../../src/core/catalogue.ts';
+import type { Health, SliceStatus } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
 import { ANONYMOUS } from '../../src/core/config/keys.ts';
 import type { SlicePlan } from '../../src/core/resolved-model.ts';
@@ -32,6 +32,11 @@ interface Slice {
   report?: SliceReport;
 }
 
+interface Relay {
+  child: SupervisedChild;
+  upstreams: Config['upstreams'];
+}
+
 function signingSecrets({ keys, webhooks }: Config): Record<string, string[]> {
   const byKey = Object.entries(keys).map(([name, key]) => [name, key.webhook_secrets] as const);
   const all = [[ANONYMOUS, webhooks.secrets] as const, ...byKey];
@@ -43,7 +48,9 @@ export class ChildPool {
   #slices: Slice[] = [];
   #assignment?: AssignModels;
   #sender?: SupervisedChild;
-  #relay?: { child: SupervisedChild; upstreams: Config['upstreams'] };
+  #relay?: Relay;
+  /** A relay that has been replaced goes on serving until the new one is live. */
+  #outgoingRelay?: Relay;
   /** Relays that were replaced, and are finishing their calls. */
   readonly #retiring = new Set<SupervisedChild>();
 
@@ -52,13 +59,25 @@ export class ChildPool {
   }
 
   get liveUpstreams(): string[] {
-    return this.#relay?.child.live ? Object.keys(this.#relay.upstreams) : [];
+    const live = [this.#relay, this.#outgoingRelay].find((relay) => relay?.child.live);
+    return Object.keys(this.#relay?.upstreams ?? {}).filter(
+      (name) => live && Object.hasOwn(live.upstreams, name),
+    );
   }
 
-  /** Why nothing can be served, if every consumer keeps dying. */
-  get outage(): DeathReport | undefined {
+  get isRelaySettled(): boolean {
+    return !this.#relay || this.#relay.child.live;
+  }
+
+  /** How a model stands that no live slice has reported on. */
+  get unreportedHealth(): Health {
     const deaths = this.#slices.map(({ consumer }) => consumer.crashLoop);
-    return deaths.every(Boolean) ? deaths[0] : undefined;
+    const [death] = deaths;
+    if (death && deaths.every(Boolean)) return { state: 'failed', error: `${death.cause} ${death.fix}` };
+    const silent = this.#slices.find(({ consumer }) => consumer.isSilent);
+    if (!silent || this.#slices.some(({ consumer }) => consumer.live)) return { state: 'loading' };
+    const error = `Slice ${silent.plan.id} is silent: its consumer is frozen, or cannot reach Redis. Jobs are waiting, and a frozen consumer is restarted after 30 s.`;
+    return { state: 'offline', error };
   }
 
   get sliceStatuses(): SliceStatus[] {
@@ -71,7 +90,7 @@ export class ChildPool {
         pinned,
         devices,
         live,
-        models: resident.map(([name]) => name),
+        models: [...new Set(resident.map(([key]) => key.replace(/@.*/, '')))],
         busy: report?.busy ?? 0,
         recent: report?.recent ?? {},
       };
@@ -100,15 +119,11 @@ export class ChildPool {
 
   relayTo(upstreams: Config['upstreams']): void {
     if (isDeepStrictEqual(upstreams, this.#relay?.upstreams ?? {})) return;
-    const old = this.#relay?.child;
-    const timeouts = Object.values(this.#relay?.upstreams ?? {}).map(({ timeout }) => timeout);
+    if (this.#outgoingRelay) this.#retire(this.#relay);
+    else this.#outgoingRelay = this.#relay;
     const any = Object.keys(upstreams).length > 0;
     this.#relay = any ? { child: this.#start<RelayStart>('relay', { upstreams }), upstreams } : undefined;
-    if (!old) return;
-    this.#retiring.add(old);
-    // A reload must not cut a call short.
-    const graceMs = Math.max(...timeouts) + this.options.config.server.shutdown_grace;
-    void old.stop(graceMs).then(() => this.#retiring.delete(old));
+    if (!any) this.#retireOutgoingRelay();
   }
 
   /** Only consumers speak while Redis is away. */
@@ -119,12 +134,37 @@ export class ChildPool {
 
   async stop(graceMs: number): Promise<void> {
     const consumers = this.#slices.map(({ consumer }) => consumer);
-    const children = [...consumers, this.#relay?.child, ...this.#retiring, this.#sender];
+    const children = [
+      ...consumers,
+      this.#relay?.child,
+      this.#outgoingRelay?.child,
+      ...this.#retiring,
+      this.#sender,
+    ];
     await Promise.all(children.map((child) => child?.stop(graceMs)));
   }
 
+  #retireOutgoingRelay(): void {
+    this.#retire(this.#outgoingRelay);
+    this.#outgoingRelay = undefined;
+  }
+
+  #retire(relay: Relay | undefined): void {
+    if (!relay) return;
+    const { child, upstreams } = relay;
+    this.#retiring.add(child);
+    // A reload must not cut a call short.
+    const timeouts = Object.values(upstreams).map(({ timeout }) => timeout);
+    const graceMs = Math.max(...timeouts) + this.options.config.server.shutdown_grace;
+    void child.stop(graceMs).then(() => this.#retiring.delete(child));
+  }
+
   #start<S extends Start>(program: ChildOptions['program'], own: Omit<S, keyof Start>): SupervisedChild {
-    const { environment, common, onMessage, onExit } = this.options;
+    const { environment, common, onExit } = this.options;
+    const onMessage = (message: ToSupervisor) => {
+      if (this.#relay?.child.live) this.#retireOutgoingRelay();
+      this.options.onMessage(message);
+    };
     const greeting = (workerId: string): [Start] => [{ ...common, ...own, workerId }];
     return new SupervisedChild({ program, environment, greeting, onMessage, onExit });
   }

@@ -71,6 +71,11 @@ export class SupervisedChild {
     return performance.now() - (this.#current?.aliveAt ?? -Infinity) < limits.presenceMs;
   }
 
+  /** Whether it reached Redis once, and has stopped saying so. */
+  get isSilent(): boolean {
+    return this.#current?.aliveAt !== undefined && !this.live;
+  }
+
   /** The latest death, while it dies too often to serve. */
   get crashLoop(): DeathReport | undefined {
     return this.#failures >= CRASH_LOOP_FAILURES && !this.live ? this.#lastDeath : undefined;

@@ -1,12 +1,13 @@
-// Notices a model's files being overwritten. The next engine would load them anyway, so they must
-// get a version of their own. It polls, since network and container mounts often send no events.
-import { stat } from 'node:fs/promises';
+// Notices a model's files being overwritten. New files are a new version, which needs no
+// reload. It polls, since network and container mounts often send no events.
+
 import { dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { limits } from '../../src/core/limits.ts';
 import type { ResolvedModel } from '../../src/core/resolved-model.ts';
 import { externalDataOf } from '../models/sources/external-data.ts';
 import { SIDE_FILES } from '../models/sources/layout.ts';
+import { readStamp } from '../models/sources/stamps.ts';
 
 function filesOf({ path, runtime, task, folders, settings }: ResolvedModel): string[] {
   const weights = runtime === 'onnx' ? externalDataOf(path).map((name) => join(dirname(path), name)) : [];
@@ -19,23 +20,14 @@ function filesOf({ path, runtime, task, folders, settings }: ResolvedModel): str
   ];
 }
 
-/** One for each file; "" where it is missing. */
-function stampsOf(files: string[]): Promise<string[]> {
-  const stampOf = (file: string) =>
-    stat(file).then(
-      ({ ino, size, mtimeMs }) => `${ino} ${size} ${mtimeMs}`,
-      () => '',
-    );
-  return Promise.all(files.map(stampOf));
-}
-
-/** Resolves once the files have changed and then stayed still for a tick. Rejects when aborted. */
-export async function filesChanged(model: ResolvedModel, signal: AbortSignal): Promise<void> {
-  const files = filesOf(model);
-  const original = (await stampsOf(files)).join();
+/** Resolves once files have changed and then stayed still for a tick. Rejects when aborted. */
+export async function filesChanged(models: ResolvedModel[], signal: AbortSignal): Promise<void> {
+  const files = models.flatMap(filesOf);
+  const hashed: Record<string, string> = Object.assign({}, ...models.map(({ stamps }) => stamps));
+  const original = (await Promise.all(files.map((file) => hashed[file] ?? readStamp(file)))).join();
   for (let previous = original; ; ) {
     await delay(limits.tickMs, undefined, { signal });
-    const stamps = await stampsOf(files);
+    const stamps = await Promise.all(files.map(readStamp));
     const current = stamps.join();
     const hasMainFile = stamps[0] !== '';
     if (hasMainFile && current !== original && current === previous) return;

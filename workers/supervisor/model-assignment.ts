@@ -1,23 +1,64 @@
-// One model as this host serves it, and what follows from its slices' reports. No I/O.
-import { createHash } from 'node:crypto';
-import {
-  bestState,
-  type HostStatus,
-  type ModelEntry,
-  type ModelFacts,
-  type ModelState,
-} from '../../src/core/catalogue.ts';
+// One model as this host serves it, and how its slices' reports and the passing of time change that. No I/O.
+import type { ModelFacts, Numbering } from '../../src/core/catalogue.ts';
 import type { ResolvedModel } from '../../src/core/resolved-model.ts';
-import type { ModelReport } from '../process/messages.ts';
+import { breakingChanges } from '../../src/core/signature-changes.ts';
+import type { AssignModels, ModelReport } from '../process/messages.ts';
 
-export interface ModelAssignment {
+export interface HeldVersion {
+  model: ResolvedModel;
+  facts?: ModelFacts;
+  /** Set once calls can no longer name it. */
+  retiredAt?: number;
+  /** A gateway is waiting to learn its inputs and outputs. */
+  isRequested?: boolean;
+}
+
+export interface ModelAssignment extends Numbering {
   name: string;
-  /** What the slices are told to serve. */
+  /** What the slices are told to run the jobs that name no version on. */
   assigned?: ResolvedModel;
-  /** The latest version that a slice has loaded and tried. */
+  /** The latest such version that a slice has loaded and tried. */
   proven?: { model: ResolvedModel; facts: ModelFacts };
+  /** Every version that a job may need, those two included. */
+  held: Record<string, HeldVersion>;
   /** Why the newest files are not the ones assigned. */
   error?: string;
+  /** By number, why a folder cannot be read. */
+  folderErrors?: Record<string, string>;
+  warning?: string;
+  isReading?: boolean;
+}
+
+/** Longer than a gateway goes on accepting jobs for a version from a catalogue that it has cached. */
+export const RETIREMENT_MS = 3000;
+
+export function withVersion(
+  assignment: ModelAssignment,
+  model: ResolvedModel,
+  retiredAt?: number,
+): ModelAssignment {
+  const { held } = assignment;
+  return { ...assignment, held: { ...held, [model.version]: { ...held[model.version], model, retiredAt } } };
+}
+
+export function withChange(
+  assignment: ModelAssignment,
+  version: string,
+  change: Partial<HeldVersion>,
+): ModelAssignment {
+  const known = assignment.held[version];
+  return known
+    ? { ...assignment, held: { ...assignment.held, [version]: { ...known, ...change } } }
+    : assignment;
+}
+
+function promote(assignment: ModelAssignment, model: ResolvedModel, facts: ModelFacts): ModelAssignment {
+  const { proven } = assignment;
+  const promoted = { ...withChange(assignment, model.version, { facts }), proven: { model, facts } };
+  if (!proven || proven.model.version === model.version) return promoted;
+  const changes = breakingChanges(proven.facts, facts).join(', and ');
+  const warning = `Version ${model.version.slice(0, 12)} ${changes}. Callers of the version before may break.`;
+  return { ...promoted, warning: changes ? warning : undefined };
 }
 
 /**
@@ -27,48 +68,40 @@ export interface ModelAssignment {
 export function afterReport(assignment: ModelAssignment, report: ModelReport): ModelAssignment {
   const { assigned, proven } = assignment;
   if (!assigned) return assignment;
-  if (report.version === assigned.version && report.facts) {
-    return { ...assignment, proven: { model: assigned, facts: report.facts } };
-  }
+  if (report.version === assigned.version && report.facts) return promote(assignment, assigned, report.facts);
   if (!proven || proven.model.version === assigned.version || !report.error) return assignment;
   // A slice that knew the old version names the one it turns down; any other can only fail.
   const aboutTheNew = report.error.includes(assigned.version) || report.version === null;
   return aboutTheNew ? { ...assignment, assigned: proven.model, error: report.error } : assignment;
 }
 
-function describeVersion(name: string, { version, settings, derived }: ResolvedModel) {
-  return {
-    name,
-    version,
-    ...(derived?.agreement && { precision: settings.precision, agreement: derived.agreement }),
-  };
+export function isOffered({ assigned, proven, numbers = {} }: ModelAssignment, version: string): boolean {
+  return [assigned?.version, proven?.model.version, ...Object.values(numbers)].includes(version);
 }
 
-/**
- * Until a slice has loaded the model, the catalogue's `lasting` entry stands. But an idle model is
- * loaded only by a job, which another version's signature might turn away.
- */
-export function entryOf(
-  { name, assigned, proven }: ModelAssignment,
-  state: ModelState,
-  lasting?: ModelEntry,
-): ModelEntry {
-  if (proven) return { ...describeVersion(name, proven.model), task: proven.facts.task, facts: proven.facts };
-  if (lasting && (assigned?.version === lasting.version || state !== 'idle')) return lasting;
-  if (assigned) return { ...describeVersion(name, assigned), task: assigned.task };
-  return { name, version: createHash('sha256').update(`provisional ${name}`).digest('hex'), task: null };
-}
-
-/** `reports` are those of live slices. `outage` is set when every consumer keeps dying. */
-export function healthOf(
+/** A version that is no longer offered stays until its accepted jobs are done. */
+export function retireVersions(
   assignment: ModelAssignment,
-  reports: ModelReport[],
-  outage?: string,
-): HostStatus['models'][string] {
-  if (!assignment.assigned)
-    return { state: assignment.error ? 'failed' : 'loading', error: assignment.error };
-  if (reports.length === 0) return outage ? { state: 'failed', error: outage } : { state: 'loading' };
-  const state = bestState(reports.map((report) => report.state));
-  const reported = reports.find((report) => report.state === state && report.error)?.error;
-  return { state, error: state === 'failed' ? reported : (assignment.error ?? reported) };
+  hasJobs: (version: string) => boolean,
+  now: number,
+): ModelAssignment {
+  const held = Object.entries(assignment.held).flatMap(([version, each]) => {
+    const retiredAt = isOffered(assignment, version) ? undefined : (each.retiredAt ?? now);
+    const isDone = retiredAt !== undefined && now - retiredAt > RETIREMENT_MS && !hasJobs(version);
+    return isDone ? [] : [[version, { ...each, retiredAt }]];
+  });
+  return { ...assignment, held: Object.fromEntries(held) };
+}
+
+export function hasTraffic({ traffic = {}, numbers = {} }: ModelAssignment, version: string): boolean {
+  return Object.entries(traffic).some(([number, weight]) => weight > 0 && numbers[number] === version);
+}
+
+export function otherVersions(assignment: ModelAssignment): AssignModels['others'] {
+  return Object.values(assignment.held)
+    .filter(({ model }) => model.version !== assignment.assigned?.version)
+    .map(({ model, facts, isRequested }) => {
+      if (isRequested && !facts) return { model, preload: 'soon' };
+      return { model, preload: hasTraffic(assignment, model.version) ? 'ifRoom' : undefined };
+    });
 }

@@ -35,15 +35,32 @@ export function listModels({ models, models_dir }: Config): Map<string, ModelSet
   return new Map([...Object.entries(models), ...found]);
 }
 
+export interface ModelSources {
+  /** What answers the calls that name no version. */
+  main: string;
+  /** Each numbered folder, if the source holds such. */
+  numbered: Map<string, string>;
+}
+
 /**
- * A folder of numbered folders stands for its highest number. Links are resolved, so that a version
- * keeps its own files after a link such as `current` has moved on.
+ * The main source of a folder of numbered folders is the one with the most traffic, and then the highest number.
+ * Links are resolved, so that a version keeps its own files after a link such as `current` has moved on.
  */
-export function currentSource(source: string): string {
-  if (source.startsWith('hf:') || !isFolder(source)) return source;
-  const names = readdirSync(source);
+export function listSources({ source, traffic = {} }: ModelSettings): ModelSources {
+  const isLocalFolder = !source.startsWith('hf:') && isFolder(source);
+  const names = isLocalFolder ? readdirSync(source) : [];
   const isModelItself = names.some((name) => isGraph(name) || name === PYTHON_MODULE);
-  const numbered = names.filter((name) => /^\d+$/.test(name) && isFolder(join(source, name)));
-  const [highest = '.'] = isModelItself ? [] : numbered.sort((a, b) => Number(b) - Number(a));
-  return realpathSync(join(source, highest));
+  const folders = isModelItself
+    ? []
+    : names.filter((name) => /^\d+$/.test(name) && isFolder(join(source, name)));
+  const numbered = new Map(folders.map((name) => [String(BigInt(name)), realpathSync(join(source, name))]));
+  const missing = Object.keys(traffic).find((number) => !numbered.has(number));
+  if (missing)
+    throw new SetupError(
+      `\`traffic\` names version ${missing}, but ${source} has no folder ${missing}. Add it, or change \`traffic\`.`,
+    );
+  const [first] = [...numbered].sort(
+    ([a], [b]) => (traffic[b] ?? 0) - (traffic[a] ?? 0) || Number(b) - Number(a),
+  );
+  return { main: first?.[1] ?? (isLocalFolder ? realpathSync(source) : source), numbered };
 }

@@ -4,24 +4,41 @@ import { isDeepStrictEqual } from 'node:util';
 import { backoffMs } from '../../src/core/backoff.ts';
 import type { ModelSettings } from '../../src/core/config/models.ts';
 import { messageOf } from '../../src/core/errors.ts';
+import { type Target, targetName, versionTarget } from '../../src/core/job.ts';
+import type { ResolvedModel } from '../../src/core/resolved-model.ts';
 import { publicMessage } from '../engine/failures.ts';
 import { resolveModel } from '../models/sources/resolve.ts';
 import type { ResolveOptions } from '../models/sources/source.ts';
 import type { AssignModels, SliceReport } from '../process/messages.ts';
 import { filesChanged } from './file-watch.ts';
-import { afterReport, type ModelAssignment } from './model-assignment.ts';
-import { currentSource } from './model-list.ts';
+import {
+  afterReport,
+  type ModelAssignment,
+  otherVersions,
+  retireVersions,
+  withChange,
+  withVersion,
+} from './model-assignment.ts';
+import { listSources } from './model-list.ts';
+import { VersionStore } from './version-store.ts';
 
 const RETRY_MS = { first: 1000, max: 30_000 };
 
+type Change = (assignment: ModelAssignment) => ModelAssignment;
+
 export class ModelResolver {
   #byName = new Map<string, ModelAssignment>();
-  #reading = new AbortController();
+  #settings = new Map<string, ModelSettings>();
+  readonly #readings = new Map<string, AbortController>();
+  readonly #alsoRead = new Map<string, string[]>();
+  readonly #store: VersionStore;
 
   constructor(
     readonly options: Omit<ResolveOptions, 'signal'>,
     readonly onChange: () => void,
-  ) {}
+  ) {
+    this.#store = new VersionStore(options.dataDir, options.log);
+  }
 
   /** Their errors reach callers, so only the log has the folders in them. */
   get assignments(): ModelAssignment[] {
@@ -31,67 +48,159 @@ export class ModelResolver {
   }
 
   get message(): AssignModels {
-    const broken = this.assignments.flatMap(({ name, assigned, error }) =>
+    const { assignments } = this;
+    const broken = assignments.flatMap(({ name, assigned, error }) =>
       error && !assigned ? [[name, error]] : [],
     );
-    const models = this.assignments.flatMap(({ assigned }) => assigned ?? []);
-    return { type: 'models', models, broken: Object.fromEntries(broken) };
+    const models = assignments.flatMap(({ assigned }) => assigned ?? []);
+    return {
+      type: 'models',
+      models,
+      others: assignments.flatMap(otherVersions),
+      broken: Object.fromEntries(broken),
+    };
   }
 
   /** Each model goes on as it was until its new files have been read. */
   resolve(models: Map<string, ModelSettings>): void {
     this.close();
-    this.#reading = new AbortController();
-    this.#byName = new Map([...models.keys()].map((name) => [name, this.#byName.get(name) ?? { name }]));
-    for (const [name, settings] of models) void this.#read(name, settings, this.#reading.signal);
+    this.#settings = models;
+    this.#byName = new Map(
+      [...models.keys()].map((name) => [name, this.#byName.get(name) ?? { name, held: {} }]),
+    );
+    for (const name of models.keys()) this.#startReading(name);
     this.onChange();
   }
 
+  /** A load has read `paths`, so the version must cover them as they are now. */
+  reread(name: string, paths: string[]): void {
+    this.#alsoRead.set(name, [...new Set([...(this.#alsoRead.get(name) ?? []), ...paths])]);
+    this.#startReading(name);
+  }
+
+  request(name: string, version: string): void {
+    this.#change(name, (assignment) => withChange(assignment, version, { isRequested: true }));
+  }
+
   hear({ models }: SliceReport): void {
-    for (const [name, report] of Object.entries(models))
-      this.#change(name, (assignment) => afterReport(assignment, report));
+    for (const [key, report] of Object.entries(models)) {
+      const [name = key, version] = key.split('@');
+      const { facts } = report;
+      if (!version) this.#change(name, (assignment) => afterReport(assignment, report));
+      else if (facts) this.#change(name, (assignment) => withChange(assignment, version, { facts }));
+    }
+  }
+
+  /** `busy` are the targets of versions with unfinished jobs. One that an earlier run served is taken up again. */
+  async keepVersions(busy: Target[]): Promise<void> {
+    for (const name of this.#byName.keys()) {
+      const hasJobs = (version: string) => busy.includes(versionTarget(name, version));
+      this.#change(name, (assignment) => retireVersions(assignment, hasJobs, Date.now()));
+    }
+    for (const target of busy) {
+      const [name, version] = [targetName(target), target.slice(target.indexOf('@') + 1)];
+      const isMissing = () =>
+        this.#byName.get(name)?.isReading === false && !this.#byName.get(name)?.held[version];
+      const model = isMissing() && (await this.#store.find(version));
+      if (model && isMissing())
+        this.#change(name, (assignment) => withVersion(assignment, model, Date.now()));
+    }
+    await this.#store.tidy([...this.#byName.values()].flatMap(({ held }) => Object.keys(held)));
   }
 
   close(): void {
-    this.#reading.abort();
+    for (const reading of this.#readings.values()) reading.abort();
   }
 
-  #change(name: string, next: (assignment: ModelAssignment) => ModelAssignment): void {
+  #change(name: string, next: Change): void {
     const before = this.#byName.get(name);
     const after = before && next(before);
     if (!after || isDeepStrictEqual(before, after)) return;
     this.#byName.set(name, after);
+    const { log } = this.options;
     if (after.error && after.error !== before.error) {
       const outcome = after.assigned ? `"${name}" keeps its old version` : `"${name}" cannot be served`;
-      this.options.log.error({ model: name }, `${outcome}. ${after.error}`);
+      log.error({ model: name }, `${outcome}. ${after.error}`);
     }
+    if (after.warning && after.warning !== before.warning)
+      log.warn({ model: name }, `"${name}": ${after.warning}`);
     this.onChange();
   }
 
-  #derivedGraphs(name: string): string[] {
-    const { assigned, proven } = this.#byName.get(name) ?? {};
-    return [assigned, proven?.model].flatMap((model) => model?.derived?.path ?? []);
+  #startReading(name: string): void {
+    const settings = this.#settings.get(name);
+    if (!settings) return;
+    const reading = new AbortController();
+    this.#readings.get(name)?.abort();
+    this.#readings.set(name, reading);
+    void this.#keepReading(name, settings, reading.signal);
   }
 
-  async #read(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
-    let failures = 0;
-    while (!signal.aborted) {
+  async #keepReading(name: string, settings: ModelSettings, signal: AbortSignal): Promise<void> {
+    const change = (next: Change) => signal.aborted || this.#change(name, next);
+    for (let failures = 0; !signal.aborted; ) {
       try {
-        const source = currentSource(settings.source);
-        const options = { ...this.options, signal, inUse: this.#derivedGraphs(name) };
-        const assigned = await resolveModel(name, { ...settings, source }, options);
-        if (!signal.aborted)
-          this.#change(name, (assignment) => ({ ...assignment, assigned, error: undefined }));
+        change((assignment) => ({ ...assignment, isReading: true }));
+        const found = await this.#read(name, settings, signal, change);
+        change((assignment) => ({ ...assignment, isReading: false }));
         failures = 0;
-        if (source.startsWith('hf:')) return;
-        await filesChanged(assigned, signal);
+        if (settings.source.startsWith('hf:')) return;
+        await filesChanged(found, signal);
         this.options.log.info({ model: name }, `The files of "${name}" have changed. Reading them again.`);
       } catch (error) {
-        if (!signal.aborted) this.#change(name, (assignment) => ({ ...assignment, error: messageOf(error) }));
+        change((assignment) => ({ ...assignment, isReading: false, error: messageOf(error) }));
         await delay(backoffMs(++failures, RETRY_MS.first, RETRY_MS.max), undefined, { signal }).catch(
           () => {},
         );
       }
     }
+  }
+
+  /** The main source comes first, and is served while the rest are read. Resolves with them as they were found. */
+  async #read(name: string, settings: ModelSettings, signal: AbortSignal, change: (next: Change) => void) {
+    const { main, numbered } = listSources(settings);
+    const { traffic } = settings;
+    const found: ResolvedModel[] = [];
+    const read = async (source: string, isNeeded: boolean) => {
+      const inUse = Object.values(this.#byName.get(name)?.held ?? {}).flatMap(
+        ({ model }) => model.derived?.path ?? [],
+      );
+      const options = { ...this.options, signal, inUse, alsoRead: this.#alsoRead.get(name) };
+      // A change of weights alone must not load the model again.
+      const model = await resolveModel(name, { ...settings, source, traffic: undefined }, options);
+      found.push(model);
+      return this.#store.keep(model, isNeeded);
+    };
+
+    const assigned = await read(main, true);
+    change((before) => {
+      const numbers = [...numbered].map(([number, source]) => [
+        number,
+        source === main ? assigned.version : (before.numbers?.[number] ?? null),
+      ]);
+      const numbering = { numbers: Object.fromEntries(numbers), traffic, folderErrors: {} };
+      return { ...withVersion(before, assigned), ...numbering, assigned, error: undefined };
+    });
+    for (const [number, source] of numbered) {
+      if (source === main) continue;
+      try {
+        const model = await read(source, Boolean(traffic?.[number]));
+        change((before) => ({
+          ...withVersion(before, model),
+          numbers: { ...before.numbers, [number]: model.version },
+        }));
+      } catch (error) {
+        signal.throwIfAborted();
+        this.options.log.warn(
+          { model: name },
+          `Version ${number} of "${name}" cannot be read. ${messageOf(error)}`,
+        );
+        change((before) => ({
+          ...before,
+          folderErrors: { ...before.folderErrors, [number]: publicMessage(messageOf(error)) },
+        }));
+      }
+    }
+    return found;
   }
 }

@@ -1,7 +1,9 @@
 // Writes a host's catalogue and status to Redis: one write at a time, and always the latest.
+
 import { isDeepStrictEqual } from 'node:util';
 import type { ModelEntry } from '../../src/core/catalogue.ts';
 import { messageOf } from '../../src/core/errors.ts';
+import type { Target } from '../../src/core/job.ts';
 import type { Log } from '../../src/core/log.ts';
 import type { HostRegistry, Publication } from '../../src/queue/catalogue/host-registry.ts';
 
@@ -11,7 +13,8 @@ export interface PublisherOptions {
   /** Whether some entry still depends on what others, or an earlier run, have published. */
   borrows(): boolean;
   describe(lasting: ModelEntry[]): Publication;
-  onPublished?(publication: Publication): void;
+  /** `busy` are the targets of versions that have unfinished jobs. */
+  onPublished(publication: Publication, busy: Target[]): void;
 }
 
 /** How busy a slice is changes all the time, and can wait for the tick. */
@@ -65,10 +68,10 @@ export class Publisher {
     if (!this.#lasting || (always && borrows())) this.#lasting = (await registry.catalogue()).models;
     const publication = describe(this.#lasting);
     if (!always && this.#written && isDeepStrictEqual(gist(this.#written), gist(publication))) return;
-    await registry.publish(publication);
+    const busy = await registry.publish(publication);
     this.#written = publication;
     this.#failure = undefined;
-    onPublished?.(publication);
+    onPublished(publication, busy);
   }
 
   #fail(failure: string): void {

@@ -2,7 +2,7 @@
 // and their leases lapse.
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
-import type { DeathReport, ModelEntry } from '../../src/core/catalogue.ts';
+import type { DeathReport, HostModel, ModelEntry } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
@@ -11,15 +11,20 @@ import { deathCounter } from '../../src/core/metrics/counters.ts';
 import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
 import { onFirstDelivery } from '../../src/queue/webhooks/first-delivery.ts';
+import { publicMessage } from '../engine/failures.ts';
 import { showDownloads } from '../models/sources/progress.ts';
 import type { LogSettings } from '../process/log.ts';
 import type { ToSupervisor } from '../process/messages.ts';
 import { ChildPool } from './child-pool.ts';
+import { describeModel, describeVersion, entryOf } from './describe-model.ts';
 import type { Host } from './host.ts';
-import { entryOf, healthOf, type ModelAssignment } from './model-assignment.ts';
+import { awaitLastJobs } from './last-jobs.ts';
+import type { ModelAssignment } from './model-assignment.ts';
 import { listModels } from './model-list.ts';
 import { ModelResolver } from './model-resolver.ts';
 import { Publisher } from './publisher.ts';
+import { reloadOutcomeOf } from './reload-outcome.ts';
+import { Reloads } from './reloads.ts';
 
 export interface SupervisorOptions {
   host: Host;
@@ -39,6 +44,8 @@ const DEATHS_KEPT = 20;
 const READ_ONLY_AT_START = ['server', 'redis', 'queue', 'slices', 'keys', 'webhooks'] as const;
 /** Kept back from the children's grace, to hand back the leases of any that had to be killed. */
 const HAND_BACK_MS = 500;
+/** The share of the grace that may go to the jobs of versions that no other host has. */
+const LAST_JOBS_SHARE = 0.8;
 
 export class Supervisor {
   readonly #link: RedisLink;
@@ -48,6 +55,11 @@ export class Supervisor {
   readonly #children: ChildPool;
   readonly #ticker: NodeJS.Timeout;
   readonly #revocations = new Set<Promise<unknown>>();
+  readonly #reloads = new Reloads((id, outcome) =>
+    this.#registry.reportReload(id, this.options.host.id, outcome),
+  );
+  /** By model: what it serves, and since when. Among hosts, the latest to change leads. */
+  readonly #changes = new Map<string, { serving: string; at: number }>();
   #config: Config;
   #deaths: DeathReport[] = [];
   #hasModels = false;
@@ -65,7 +77,13 @@ export class Supervisor {
       log,
       borrows: () => this.#resolver.assignments.some(({ proven }) => !proven),
       describe: (lasting) => this.#describe(lasting),
-      onPublished,
+      onPublished: (publication, busy) => {
+        onPublished?.(publication);
+        this.#reloads.flush(publication.host.reload);
+        this.#resolver
+          .keepVersions(busy)
+          .catch((error) => log.debug({ cause: messageOf(error) }, 'Could not tidy versions'));
+      },
     });
     this.#resolver = new ModelResolver(
       {
@@ -89,7 +107,11 @@ export class Supervisor {
 
     this.#children.relayTo(config.upstreams);
     this.#resolver.resolve(host.models);
-    this.#registry.onReload(() => this.reload());
+    this.#registry.onRequest((request) =>
+      request.type === 'reload'
+        ? this.reload(request.id)
+        : this.#resolver.request(request.name, request.version),
+    );
     onFirstDelivery(this.#link, () => {
       if (!this.#stopping) this.#children.startWebhookWorker();
     });
@@ -101,9 +123,10 @@ export class Supervisor {
   }
 
   /** Takes up changes to models and upstreams. Settings with a mistake in them change nothing. */
-  reload(): void {
+  reload(id?: string): void {
     const { log, reread, config: first } = this.options;
     if (this.#stopping) return;
+    this.#reloads.begin(id);
     try {
       const config = reread();
       const models = listModels(config);
@@ -116,8 +139,11 @@ export class Supervisor {
       );
       if (unapplied.length > 0) log.warn({}, `Changes to [${unapplied.join('], [')}] need a restart.`);
     } catch (error) {
-      log.error({}, `The reload was refused, and nothing has changed. ${messageOf(error)}`);
+      const refusal = `The reload was refused, and nothing has changed. ${messageOf(error)}`;
+      log.error({}, refusal);
+      this.#reloads.update({ status: 'failed', error: publicMessage(refusal) });
     }
+    this.#publisher.publish('always');
   }
 
   /** Running batches finish, and every other job goes back to its lane. */
@@ -125,9 +151,16 @@ export class Supervisor {
     this.#stopping = true;
     clearInterval(this.#ticker);
     this.#resolver.close();
+    const { id } = this.options.host;
+    const endsAt = performance.now() + graceMs;
     // If Redis is away, the status and the leases lapse by themselves.
-    const withdrawn = this.#publisher.close().then(() => this.#registry.withdraw(this.options.host.id));
-    await Promise.allSettled([withdrawn, this.#children.stop(Math.max(graceMs / 2, graceMs - HAND_BACK_MS))]);
+    await this.#publisher
+      .close()
+      .then(() => this.#registry.withdraw(id))
+      .then(() => awaitLastJobs(this.#registry, id, this.#resolver.assignments, graceMs * LAST_JOBS_SHARE))
+      .catch(() => {});
+    const leftMs = Math.max(0, endsAt - performance.now());
+    await this.#children.stop(Math.max(leftMs / 2, leftMs - HAND_BACK_MS));
     await Promise.all(this.#revocations);
     await this.#registry.close();
     await this.#link.close();
@@ -141,6 +174,7 @@ export class Supervisor {
 
   #hear(message: ToSupervisor): void {
     if (message.type === 'slice') this.#resolver.hear(message);
+    if (message.type === 'files' && !this.#stopping) this.#resolver.reread(message.name, message.paths);
     if (message.type === 'death') this.#remember(message.report);
     this.#publisher.publish('if changed');
   }
@@ -162,29 +196,41 @@ export class Supervisor {
     this.#registry.counters.add(deathCounter(report), 1);
   }
 
+  #since({ name, proven, traffic }: ModelAssignment): number {
+    const serving = JSON.stringify([proven?.model.version, traffic]);
+    const known = this.#changes.get(name);
+    const change = known?.serving === serving ? known : { serving, at: Date.now() };
+    this.#changes.set(name, change);
+    return change.at;
+  }
+
   #describe(lasting: ModelEntry[]): Publication {
     const children = this.#children;
     const { assignments } = this.#resolver;
     const { host } = this.options;
-    const outage = children.outage && `${children.outage.cause} ${children.outage.fix}`;
-    const healthOfModel = (assignment: ModelAssignment) =>
-      healthOf(assignment, children.modelReportsOf(assignment.name), outage);
+    const slices = {
+      reportsOf: (key: string) => children.modelReportsOf(key),
+      unreported: children.unreportedHealth,
+    };
+    const models = assignments.map((each): [ModelAssignment, HostModel] => [
+      each,
+      describeModel(each, slices, this.#since(each)),
+    ]);
+    this.#reloads.update(reloadOutcomeOf(models, children.isRelaySettled));
     const lastingByName = new Map(lasting.map((entry) => [entry.name, entry]));
     return {
       publisher: host.publisher,
       host: {
         id: host.id,
         slices: children.sliceStatuses,
-        models: Object.fromEntries(
-          assignments.map((assignment) => [assignment.name, healthOfModel(assignment)]),
-        ),
+        models: Object.fromEntries(models.map(([{ name }, model]) => [name, model])),
         upstreams: children.liveUpstreams,
         signsFor: children.signsFor,
         deaths: this.#deaths,
+        reload: this.#reloads.latest,
       },
-      models: assignments.map((assignment) =>
-        entryOf(assignment, healthOfModel(assignment).state, lastingByName.get(assignment.name)),
-      ),
+      models: models.map(([each, { state }]) => entryOf(each, state, lastingByName.get(each.name))),
+      versions: assignments.flatMap(({ held }) => Object.values(held).map(describeVersion)),
       upstreams: Object.entries(this.#config.upstreams).map(([name, { limits, concurrency }]) => ({
         name,
         limits,

@@ -17,6 +17,11 @@ export const modelSettings = z.strictObject({
     .min(1)
     .describe('An `.onnx` file, a `.py` file, a folder, or `hf:owner/repo[@revision]`.'),
   file: z.string().min(1).optional().describe('The graph to use, within a folder or repository.'),
+  traffic: z
+    .record(z.string().regex(/^(0|[1-9]\d*)$/, "expected a folder's number"), z.number().min(0))
+    .refine((weights) => Object.values(weights).some((weight) => weight > 0), 'expected a weight above zero')
+    .optional()
+    .describe('Weights by folder number, for calls that name no version. By default, all go to the highest.'),
   task: z.enum(taskNames).optional().describe('What the model does. By default, as its files say.'),
   precision: z
     .enum(['int8'])

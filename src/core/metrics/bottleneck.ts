@@ -9,6 +9,8 @@ export interface Situation {
   oldestMs: number;
   /** Whether a slice is taking its jobs now. */
   isServed: boolean;
+  /** A host offers it, but that host's slices do not answer. */
+  isSilent?: boolean;
   recent: StageTotals;
 }
 
@@ -52,8 +54,9 @@ function describeWork({ jobs, preparing, running, finishing }: StageTotals): str
 }
 
 /** Null when nothing waits and nothing has run lately. */
-export function bottleneckOf({ state, oldestMs, isServed, recent }: Situation): string | null {
+export function bottleneckOf({ state, oldestMs, isServed, isSilent, recent }: Situation): string | null {
   const isBackedUp = oldestMs >= STALLED_MS;
+  if (isBackedUp && isSilent && state === 'offline') return 'Jobs are waiting for a slice that is silent.';
   if (isBackedUp && (!isServed || state !== 'ready')) return whyUnserved[state];
   if (recent.jobs === 0) {
     return isBackedUp ? 'Jobs are waiting, and none has succeeded lately.' : null;

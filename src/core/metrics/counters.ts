@@ -1,7 +1,8 @@
 // The names of the shared counters that metrics are made from: `what|subject`.
+
 import type { Catalogue, DeathReport } from '../catalogue.ts';
-import { modelTarget, type Target, upstreamTarget } from '../job.ts';
-import type { QueueOverview } from '../job-store.ts';
+import { modelTarget, type Target, upstreamTarget, withoutVersion } from '../job.ts';
+import type { Backlog, QueueOverview } from '../job-store.ts';
 
 export type Totals = Readonly<Record<string, number>>;
 
@@ -19,7 +20,18 @@ export function targetsOf({ models, upstreams }: Catalogue, { backlogs }: QueueO
   const targets = [
     ...models.map(({ name }) => modelTarget(name)),
     ...upstreams.map(({ name }) => upstreamTarget(name)),
-    ...backlogs.filter(({ queued, running }) => queued + running > 0).map(({ target }) => target),
+    ...backlogs
+      .filter(({ queued, running }) => queued + running > 0)
+      .map(({ target }) => withoutVersion(target)),
   ];
   return [...new Set(targets)];
+}
+
+/** That of one version or, for any other target, the sum over it and its versions. */
+export function backlogOf(backlogs: Backlog[], target: Target): Omit<Backlog, 'target' | 'jobMs'> {
+  const own = backlogs.filter((each) => each.target === target || withoutVersion(each.target) === target);
+  const sum = (field: 'queued' | 'running' | 'holders') =>
+    own.reduce((total, each) => total + each[field], 0);
+  const oldestMs = Math.max(0, ...own.map((each) => each.oldestMs));
+  return { queued: sum('queued'), running: sum('running'), holders: sum('holders'), oldestMs };
 }

@@ -1,10 +1,12 @@
 // Every metric. Each known series is there from the start, since `increase` misses one that appears at 1.
+
 import { type Catalogue, canServe, type HostStatus, modelHealth } from '../catalogue.ts';
 import { errorCodes } from '../errors.ts';
-import { modelTarget, type Target, targetName } from '../job.ts';
+import { modelTarget, type Target, targetName, versionTarget } from '../job.ts';
 import type { Backlog, QueueOverview } from '../job-store.ts';
 import { stageNames } from '../stages.ts';
-import { deathCounter, outcomes, type Totals, targetsOf, totalOf } from './counters.ts';
+import { numberOf } from '../versions.ts';
+import { backlogOf, deathCounter, outcomes, type Totals, targetsOf, totalOf } from './counters.ts';
 import { counter, gauge, histogram, type Sample } from './exposition.ts';
 import { batchRows, type HistogramKind, latencyMs, readHistogram, stageMs } from './histogram.ts';
 
@@ -20,8 +22,8 @@ function liveWorkersOf(hosts: HostStatus[], target: Target): number {
 function queueFamilies(targets: Target[], hosts: HostStatus[], { backlogs, counters }: QueueOverview) {
   const each = (read: (target: Target) => number) =>
     targets.map((target): Sample => [{ target }, read(target)]);
-  const backlog = (field: Exclude<keyof Backlog, 'target'>, scale = 1) =>
-    each((target) => (backlogs.find((one) => one.target === target)?.[field] ?? 0) / scale);
+  const backlog = (field: Exclude<keyof Backlog, 'target' | 'jobMs'>, scale = 1) =>
+    each((target) => backlogOf(backlogs, target)[field] / scale);
   return [
     gauge('sluice_backlog_jobs', 'Jobs waiting, those scheduled for later included.', backlog('queued')),
     gauge('sluice_running_jobs', "Jobs in a worker's hands.", backlog('running')),
@@ -84,6 +86,38 @@ function modelFamilies(models: Target[], counters: Totals) {
   ];
 }
 
+function versionFamilies({ versions }: Catalogue, counters: Totals) {
+  const series = versions.map((entry) => {
+    const target = versionTarget(entry.name, entry.version);
+    const labels = {
+      target: modelTarget(entry.name),
+      version: entry.version,
+      number: numberOf(entry, entry.version) ?? '',
+    };
+    return {
+      labels,
+      latency: readHistogram(latencyMs, counters, target),
+      failed: totalOf(counters, 'failed', target),
+    };
+  });
+  return [
+    counter(
+      'sluice_version_jobs_total',
+      'Jobs that each version of a model ran.',
+      series.flatMap(({ labels, latency, failed }): Sample[] => [
+        [{ ...labels, outcome: 'succeeded' }, latency.count],
+        [{ ...labels, outcome: 'failed' }, failed],
+      ]),
+    ),
+    histogram(
+      'sluice_version_duration_seconds',
+      'From acceptance to result, for those that succeeded.',
+      series.map(({ labels, latency }) => [labels, latency]),
+      1000,
+    ),
+  ];
+}
+
 function upstreamFamilies(upstreams: Target[], counters: Totals) {
   const helps = {
     sends: 'Calls sent, retries included.',
@@ -139,6 +173,7 @@ export function metricsText(catalogue: Catalogue, overview: QueueOverview, maxBy
   return [
     ...queueFamilies(targets, catalogue.hosts, overview),
     ...modelFamilies(targets.filter(isModel), overview.counters),
+    ...versionFamilies(catalogue, overview.counters),
     ...upstreamFamilies(
       targets.filter((target) => !isModel(target)),
       overview.counters,

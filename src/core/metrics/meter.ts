@@ -38,6 +38,7 @@ class Coverage {
 export class Meter {
   readonly #stages = byStage((stage) => new Histogram(stageMs[stage]));
   readonly #latency = new Histogram(latencyMs);
+  readonly #latencyByVersion = new Map<string, Histogram>();
   readonly #rows = new Histogram(batchRows);
   readonly #preparing = new Coverage();
   readonly #finishing = new Coverage();
@@ -51,7 +52,10 @@ export class Meter {
   }
 
   /** The stages are written out, since a loop over their names costs several times as much. */
-  addJob({ job, timings: { prepareMs, runMs, finishMs }, preparingFrom, finishingFrom }: TimedJob): void {
+  addJob(
+    { job, timings: { prepareMs, runMs, finishMs }, preparingFrom, finishingFrom }: TimedJob,
+    version = '',
+  ): void {
     const { createdAt, startAt, startedAt = startAt } = job;
     const smoothing = startAt - createdAt;
     const queue = Math.max(0, startedAt - startAt + finishingFrom - preparingFrom - prepareMs - runMs);
@@ -60,7 +64,11 @@ export class Meter {
     this.#stages.prepare.observe(prepareMs);
     this.#stages.run.observe(runMs);
     this.#stages.finish.observe(finishMs);
-    this.#latency.observe(smoothing + queue + prepareMs + runMs + finishMs);
+    const total = smoothing + queue + prepareMs + runMs + finishMs;
+    this.#latency.observe(total);
+    const ofVersion = this.#latencyByVersion.get(version) ?? new Histogram(latencyMs);
+    this.#latencyByVersion.set(version, ofVersion);
+    ofVersion.observe(total);
 
     const tick = this.#tick;
     tick.jobs++;
@@ -82,6 +90,9 @@ export class Meter {
     for (const histogram of [...Object.values(this.#stages), this.#latency, this.#rows]) {
       histogram.flush(this.target, add);
     }
+    for (const [version, histogram] of this.#latencyByVersion)
+      histogram.flush(`${this.target}@${version}`, add);
+    this.#latencyByVersion.clear();
   }
 
   endTick(): void {

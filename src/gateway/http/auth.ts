@@ -1,6 +1,7 @@
 // Who is calling. Routes ask for themselves, so that a refusal takes their protocol's error shape.
 
 import type { Context } from 'hono';
+import type { Config } from '../../core/config/config.ts';
 import { ANONYMOUS } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
@@ -10,12 +11,35 @@ import type { Caller } from '../submit/context.ts';
 const anonymous: Caller = { name: ANONYMOUS, admin: true, allowance: { burst: 1, maxDelayMs: 0 } };
 const loopbackHost = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;
 
-/** The time depends on the length of `given` alone. */
-function isSameSecret(given: string, secret: string): boolean {
-  let difference = given.length ^ secret.length;
-  for (let at = 0; at < given.length; at++)
-    difference |= given.charCodeAt(at) ^ secret.charCodeAt(at % secret.length);
-  return difference === 0;
+const callersByConfig = new WeakMap<Config, Map<string, Caller>>();
+
+/** By secret. A map compares hashes under a seed of its own, so its timing says nothing of how close a guess is. */
+function callersOf(config: Config): Map<string, Caller> {
+  let callers = callersByConfig.get(config);
+  if (!callers) {
+    callers = new Map();
+    for (const [name, key] of Object.entries(config.keys)) {
+      const {
+        secret,
+        admin,
+        models,
+        upstreams,
+        rate,
+        burst,
+        max_delay: maxDelayMs,
+        max_bytes: maxBytes,
+      } = key;
+      callers.set(secret, {
+        name,
+        admin,
+        models,
+        upstreams,
+        allowance: { rate, burst, maxDelayMs, maxBytes },
+      });
+    }
+    callersByConfig.set(config, callers);
+  }
+  return callers;
 }
 
 /** With no keys, the caller's address is the only credential, and any web page can borrow it. */
@@ -49,23 +73,16 @@ export function bearerOf(c: Context): string | undefined {
 
 /** `secret` is for protocols that carry the key somewhere other than `Authorization: Bearer`. */
 export function authenticate(c: Context, gateway: Gateway, secret = bearerOf(c)): Caller {
-  const keys = Object.entries(gateway.config.keys);
-  if (keys.length === 0) {
+  const callers = callersOf(gateway.config);
+  if (callers.size === 0) {
     refuseForeignPages(c, gateway);
     return anonymous;
   }
   if (!secret)
     throw new SluiceError('unauthorized', 'This needs an API key. Send "Authorization: Bearer KEY".');
-  const [match] = keys.filter(([, key]) => isSameSecret(secret, key.secret));
-  if (!match) throw new SluiceError('unauthorized', 'The API key is not one of those configured.');
-  const [name, { admin, models, upstreams, rate, burst, max_delay, max_bytes }] = match;
-  return {
-    name,
-    admin,
-    models,
-    upstreams,
-    allowance: { rate, burst, maxDelayMs: max_delay, maxBytes: max_bytes },
-  };
+  const caller = callers.get(secret);
+  if (!caller) throw new SluiceError('unauthorized', 'The API key is not one of those configured.');
+  return caller;
 }
 
 export function authenticateAdmin(c: Context, gateway: Gateway): Caller {

@@ -85,11 +85,40 @@ export const jobSummary = prediction
 
 const traffic = { queued: count, running: count, oldest_age: seconds };
 
+const versionStatus = z.object({
+  version: z.string(),
+  number: z.string().nullable().describe('That of its folder.'),
+  state: modelState,
+  error: z.string().nullable(),
+  retired: z.boolean().describe('It takes no new jobs, and stays for those that it has.'),
+  share: z.number().describe('Of the calls that name no version, from 0 to 1.'),
+  hosts: z.array(z.string()),
+  queued: count.describe('Jobs that only this version may run.'),
+  succeeded: count,
+  failed: count,
+  mean_time: seconds.nullable(),
+  p95_time: seconds.nullable().describe('The upper bound of a histogram bucket.'),
+});
+
+const reloadStatus = z.enum(['reloading', 'succeeded', 'failed']);
+const hostReload = z.object({
+  host: z.string(),
+  status: reloadStatus,
+  error: z.string().nullable(),
+  warnings: z.array(z.string()),
+  models: z.record(z.string(), z.string()).describe("Each model's default version afterwards."),
+});
+export const reload = z
+  .object({ id: z.string(), status: reloadStatus, hosts: z.array(hostReload) })
+  .meta({ id: 'Reload' });
+
 const modelStatus = z.object({
   name: z.string(),
   version: z.string(),
   state: modelState,
   error: z.string().nullable(),
+  warning: z.string().nullable(),
+  versions: z.array(versionStatus),
   ...traffic,
   loads: count,
   stages: z
@@ -155,6 +184,7 @@ export const status = z
     slices: z.array(sliceStatus),
     upstreams: z.array(upstreamStatus),
     deaths: z.array(death),
+    reloads: z.array(hostReload.extend({ at: z.iso.datetime() })).describe('The latest on each host.'),
     queue: z.object({ bytes: count }),
   })
   .meta({ id: 'Status' });
@@ -175,7 +205,6 @@ export const activity = z.object({
 const saying = (...words: [string, ...string[]]) => z.object({ status: z.enum(words) });
 export const alive = saying('alive');
 export const ready = saying('ready', 'accepting');
-export const reloading = saying('reloading');
 export const predictionPage = pageOf(prediction);
 export const jobSummaries = z.object({ results: z.array(jobSummary) });
 

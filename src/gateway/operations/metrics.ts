@@ -4,7 +4,7 @@ import type { Context } from 'hono';
 import { z } from 'zod';
 import type { Catalogue } from '../../core/catalogue.ts';
 import type { QueueOverview } from '../../core/job-store.ts';
-import { outcomes, targetsOf, totalOf } from '../../core/metrics/counters.ts';
+import { backlogOf, outcomes, targetsOf, totalOf } from '../../core/metrics/counters.ts';
 import { metricsText } from '../../core/metrics/families.ts';
 import { latencyMs, readHistogram } from '../../core/metrics/histogram.ts';
 import type { Gateway } from '../gateway.ts';
@@ -19,24 +19,24 @@ export function activityOf(catalogue: Catalogue, overview: QueueOverview) {
       target,
       accepted: totalOf(counters, 'accepted', target),
       finished: outcomes.reduce((sum, outcome) => sum + totalOf(counters, outcome, target), 0),
-      queued: backlogs.find((backlog) => backlog.target === target)?.queued ?? 0,
+      queued: backlogOf(backlogs, target).queued,
       latency_counts: readHistogram(latencyMs, counters, target).buckets.map(({ count }) => count),
     })),
   };
 }
 
 export function metricsRoutes(gateway: Gateway): RouteGroup {
-  function survey(c: Context) {
+  function readTotals(c: Context) {
     const store = gateway.store(c);
     return Promise.all([store.catalogue(0), store.overview()]);
   }
 
   return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
     .add('GET /metrics', 'Metrics for Prometheus', { reply: { 'text/plain': z.string() } }, async (c) => {
-      const text = metricsText(...(await survey(c)), gateway.config.queue.max_bytes);
+      const text = metricsText(...(await readTotals(c)), gateway.config.queue.max_bytes);
       return new Response(text, { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } });
     })
     .json('GET /v1/admin/activity', "The totals behind the dashboard's charts", 'activity', async (c) =>
-      activityOf(...(await survey(c))),
+      activityOf(...(await readTotals(c))),
     );
 }

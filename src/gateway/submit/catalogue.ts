@@ -15,7 +15,7 @@ const SHARED_READING_MS = 25;
 const absences: ErrorCode[] = ['model_not_found', 'upstream_not_found', 'model_unavailable', 'not_ready'];
 
 /** One that was read after this call began. */
-export async function nextCatalogue(store: JobStore): Promise<Catalogue> {
+async function nextCatalogue(store: JobStore): Promise<Catalogue> {
   const askedAt = Date.now();
   await new Promise((resolve) => setTimeout(resolve, SHARED_READING_MS));
   return store.catalogue(Date.now() - askedAt);
@@ -23,9 +23,9 @@ export async function nextCatalogue(store: JobStore): Promise<Catalogue> {
 
 /** Spares a large bad input from being parsed twice. */
 function isSame(a: Catalogue, b: Catalogue): boolean {
-  const outline = ({ models, upstreams, hosts }: Catalogue) =>
+  const outline = ({ versions, upstreams, hosts }: Catalogue) =>
     JSON.stringify([
-      models.map(({ name, version, task }) => [name, version, task, modelHealth(hosts, name).state]),
+      versions.map(({ name, version, task }) => [name, version, task, modelHealth(hosts, name).state]),
       upstreams,
     ]);
   return a === b || outline(a) === outline(b);
@@ -47,4 +47,21 @@ export async function withCatalogue<T>(
     if (isSame(recent, cached)) throw error;
     return read(recent);
   }
+}
+
+const POLL_MS = 100;
+
+/** Reads the catalogue until `read` finds what it wants there, or `msMax` has passed. */
+export async function pollCatalogue<T>(
+  store: JobStore,
+  msMax: number,
+  read: (catalogue: Catalogue) => T | null | Promise<T | null>,
+): Promise<T | null> {
+  const giveUpAt = Date.now() + msMax;
+  let found = await withCatalogue(store, read);
+  while (found === null && Date.now() < giveUpAt) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    found = await withCatalogue(store, read, POLL_MS);
+  }
+  return found;
 }

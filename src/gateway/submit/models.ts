@@ -1,18 +1,20 @@
 // From the name that a caller gave to a checked job for that model.
 
-import { type Catalogue, type ModelEntry, modelHealth } from '../../core/catalogue.ts';
+import { type Catalogue, type ModelEntry, modelHealth, versionHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { checkInput, parsesInput } from '../../core/input/check.ts';
-import { type JobSpec, modelTarget } from '../../core/job.ts';
+import { type JobSpec, modelTarget, versionTarget } from '../../core/job.ts';
 import { quote, suggest } from '../../core/text.ts';
+import { chooseVersion } from '../../core/versions.ts';
 import { withCatalogue } from './catalogue.ts';
 import type { Access, Caller, SubmitContext } from './context.ts';
 import { type JobRequest, outputOf, type SubmitResult, submit } from './submit.ts';
 
 export const mayUseModel = ({ models }: Caller, name: string): boolean => !models || models.includes(name);
 
-function lookUp({ models }: Catalogue, caller: Caller, reference: string): ModelEntry {
-  const model = models.find(({ name, version }) => name === reference || version === reference);
+export function lookUp({ models, versions }: Catalogue, caller: Caller, reference: string): ModelEntry {
+  const model =
+    models.find(({ name }) => name === reference) ?? versions.find(({ version }) => version === reference);
   if (model && mayUseModel(caller, model.name)) return model;
   if (model) {
     throw new SluiceError(
@@ -49,9 +51,15 @@ export interface ModelRequest
 }
 
 export async function submitToModel(context: SubmitContext, request: ModelRequest): Promise<SubmitResult> {
-  const { model, rows } = await withCatalogue(context.store, async (catalogue) => {
-    const model = lookUp(catalogue, context.caller, request.model);
-    const { state, error } = modelHealth(catalogue.hosts, model.name);
+  const { model, pinned, isBound, rows } = await withCatalogue(context.store, async (catalogue) => {
+    const named = lookUp(catalogue, context.caller, request.model);
+    const pinned = request.model !== named.name || undefined;
+    const model = pinned ? named : chooseVersion(catalogue, named, Math.random());
+    // Any other job runs on whichever version its slice has as the default, so a rollout never strands it.
+    const isBound = pinned || model.version !== named.version;
+    const { state, error } = isBound
+      ? versionHealth(catalogue.hosts, model)
+      : modelHealth(catalogue.hosts, model.name);
     if (state === 'failed') {
       throw new SluiceError('model_unavailable', `${quote(model.name)} cannot serve: ${error}`, {
         retryAfterMs: 10_000,
@@ -59,12 +67,17 @@ export async function submitToModel(context: SubmitContext, request: ModelReques
     }
     const { format, payload } = request;
     const parsed = parsesInput(model, format) ? payload.length : 0;
-    return { model, rows: await context.runStep(parsed, checkInput, payload, format, model) };
+    return {
+      model,
+      pinned,
+      isBound,
+      rows: await context.runStep(parsed, checkInput, payload, format, model),
+    };
   });
-  const pinned = request.model === model.name ? undefined : true;
+  const target = isBound ? versionTarget(model.name, model.version) : modelTarget(model.name);
   const spec = { format: request.format, reply: request.reply, version: model.version, pinned } as const;
   // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
-  return submit(context, { target: modelTarget(model.name), spec, rows, ...request });
+  return submit(context, { target, spec, rows, ...request });
 }
 
 /** A plain synchronous call: resolves with the output, or throws. */

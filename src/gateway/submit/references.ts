@@ -1,14 +1,16 @@
 // The ways that other servers' clients name a model, reduced to a name or a version of ours.
 
+import { type Catalogue, type ModelEntry, versionHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
-import { quote } from '../../core/text.ts';
-import { nextCatalogue } from './catalogue.ts';
-import type { Access } from './context.ts';
-import { findModel } from './models.ts';
+import { clip, quote } from '../../core/text.ts';
+import { pollCatalogue } from './catalogue.ts';
+import type { Access, Caller } from './context.ts';
+import { findModel, lookUp } from './models.ts';
 
-/** Triton and TorchServe number their versions, and Sluice serves one at a time. */
-export const CURRENT_VERSION = '1';
-const currentVersions = [CURRENT_VERSION, '1.0'];
+/** Triton's and TorchServe's clients send this for a model that has no numbered folders. */
+export const DEFAULT_NUMBER = '1';
+/** A folder is read within moments of the start, unless it is very large. */
+const READING_MS_MAX = 5000;
 
 /** `name`, `owner/name` or `owner/name:version`. Sluice has no owners, so any will do. */
 export function parseReference(reference: string): { name: string; version?: string } {
@@ -16,17 +18,50 @@ export function parseReference(reference: string): { name: string; version?: str
   return { name, version };
 }
 
-/** What to submit to, for a name with perhaps a version beside it. The two must agree. */
+/** `3` and TorchServe's `3.0` are folder 3. */
+export const folderNumberIn = (version: string): string | undefined =>
+  /^0*(\d{1,20})(\.0)?$/.exec(version)?.[1];
+
+/** Null while the version's folder has not been read. */
+function referenceIn(catalogue: Catalogue, caller: Caller, name: string, version: string): string | null {
+  const model = lookUp(catalogue, caller, name);
+  const { numbers = {} } = model;
+  const number = folderNumberIn(version);
+  const hash = number !== undefined && Object.hasOwn(numbers, number) ? (numbers[number] ?? null) : version;
+  // `name` may itself be a hash, with which the version must then agree.
+  const agrees = (entry: ModelEntry) => entry.name === name || entry.version === name;
+  if (hash === null || catalogue.versions.some((entry) => entry.version === hash && agrees(entry)))
+    return hash;
+  if (hash === version && number === DEFAULT_NUMBER) return name;
+  const known = clip([...Object.keys(numbers), model.version].join(', '), 300);
+  const message = `${quote(model.name)} has no version ${quote(version)}. Leave the version out, or give one of ${known}.`;
+  throw new SluiceError('model_not_found', message, { field: 'version' });
+}
+
+/** What to submit to, for a name with perhaps a version beside it: a folder's number, or a hash. */
 export async function resolveReference(
-  access: Access,
+  { store, caller }: Access,
   { name, version }: { name: string; version?: string },
 ): Promise<string> {
-  if (version === undefined || currentVersions.includes(version)) return name;
-  const model = await findModel(access, name);
-  if (model.version === version) return version;
-  // The catalogue that found the name may be older than the version.
-  const { models } = await nextCatalogue(access.store);
-  if (models.some((each) => each.name === model.name && each.version === version)) return version;
-  const message = `${quote(model.name)} has no version ${quote(version)}. Leave the version out, or give ${model.version}.`;
-  throw new SluiceError('model_not_found', message, { field: 'version' });
+  if (version === undefined) return name;
+  const reference = await pollCatalogue(store, READING_MS_MAX, (catalogue) =>
+    referenceIn(catalogue, caller, name, version),
+  );
+  if (reference) return reference;
+  const message = `The files of version ${version} of ${quote(name)} have not been read. /v1/status says if they cannot be.`;
+  throw new SluiceError('model_unavailable', message, { retryAfterMs: 5000 });
+}
+
+/** Like `findModel`, but has a version that loads on demand loaded, if its inputs and outputs are still unknown. */
+export async function findLoadedModel(access: Access, reference: string, msMax: number): Promise<ModelEntry> {
+  const { store, caller } = access;
+  const model = await findModel(access, reference);
+  if (model.facts || reference === model.name) return model;
+  await store.admin.requestLoad(model.name, model.version);
+  const loaded = await pollCatalogue(store, msMax, (catalogue) => {
+    const latest = lookUp(catalogue, caller, reference);
+    const { state } = versionHealth(catalogue.hosts, latest);
+    return latest.facts || state === 'failed' || state === 'offline' ? latest : null;
+  });
+  return loaded ?? model;
 }

@@ -4,7 +4,14 @@ import { refusalOfUrl } from '../../core/address.ts';
 import { sha256Hex } from '../../core/bytes.ts';
 import { signingSettingOf } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
-import { isFinal, type Job, type JobSpec, type Priority, type Target } from '../../core/job.ts';
+import {
+  isFinal,
+  type Job,
+  type JobSpec,
+  type Priority,
+  type Target,
+  withoutVersion,
+} from '../../core/job.ts';
 import type { JobStore, NewJob, Wait } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { formatDuration } from '../../core/text.ts';
@@ -60,7 +67,7 @@ async function hashForIdempotency(
 ): Promise<NewJob['idempotency']> {
   const { target, spec, webhook, priority, identity, payload } = request;
   const terms = JSON.stringify([
-    target,
+    withoutVersion(target),
     spec.format,
     spec.reply,
     spec.pinned && spec.version,

@@ -1,4 +1,4 @@
--- Result: { models, upstreams, hosts }, each a list of JSON texts. Only live hosts are listed.
+-- Result: { models, versions, upstreams, hosts }, each a list of JSON texts. Only live hosts are listed.
 
 local hosts = {}
 for _, host in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'hosts:lapse', '(' .. now, '+inf')) do
@@ -6,6 +6,7 @@ for _, host in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'hosts:lapse', '(' .
 end
 return respond({
   models = redis.call('HVALS', prefix .. 'models'),
+  versions = redis.call('HVALS', prefix .. 'versions'),
   upstreams = redis.call('HVALS', prefix .. 'upstreams'),
   hosts = hosts,
 })

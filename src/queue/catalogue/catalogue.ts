@@ -1,5 +1,6 @@
 import type { Catalogue } from '../../core/catalogue.ts';
 import { parseJson } from '../../core/json.ts';
+import { reconcile } from '../../core/versions.ts';
 import type { RedisLink } from '../redis/link.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import catalogueSource from './catalogue.lua';
@@ -13,11 +14,12 @@ function parseAll<T>(texts: LuaList<string>, nameOf: (entry: T) => string): T[] 
 
 export async function readCatalogue(link: RedisLink): Promise<Catalogue> {
   const { result } = await link.run(catalogue, {});
-  return {
+  return reconcile({
+    versions: parseAll(result.versions, (entry) => entry.version),
     models: parseAll(result.models, (model) => model.name),
     upstreams: parseAll(result.upstreams, (upstream) => upstream.name),
     hosts: parseAll(result.hosts, (host) => host.id),
-  };
+  });
 }
 
 /** Plain data, so that on Cloudflare it can outlive the request that read it. */

@@ -1,7 +1,7 @@
 // A plain call ends with its connection, and the gateway holds its bytes, so storing it buys only order
 // in a burst and a retry. This store sends it straight to a slice that has credit, and to Redis otherwise.
 import type { Duplex } from 'node:stream';
-import { type Job, newJobId } from '../../core/job.ts';
+import { type Job, newJobId, withoutVersion } from '../../core/job.ts';
 import type { NewJob, QueueOverview, Submission, Wait } from '../../core/job-store.ts';
 import { RedisJobStore } from '../job-store.ts';
 import { Counters } from '../redis/counters.ts';
@@ -77,9 +77,9 @@ export class DirectJobStore extends RedisJobStore {
       };
       return super.submit(rest, { ...wait, timeoutMs: left(wait.timeoutMs) });
     }
-    this.#counters.add(`direct|${target}`, 1);
-    this.#counters.add(`accepted|${target}`, 1);
-    this.#counters.add(`${answer.state === 'withdrawn' ? 'abandoned' : answer.state}|${target}`, 1);
+    const model = withoutVersion(target);
+    for (const what of ['direct', 'accepted', answer.state === 'withdrawn' ? 'abandoned' : answer.state])
+      this.#counters.add(`${what}|${model}`, 1);
     const sent: Job = {
       id,
       target,

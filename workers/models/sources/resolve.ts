@@ -1,15 +1,19 @@
 // From a model's settings to one version of it, with its files on this host.
+
 import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { SetupError } from '../../../src/core/errors.ts';
+import { stringifyJson } from '../../../src/core/json.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 import { chooseDerivations } from '../derive/derivations.ts';
 import { externalDataOf } from './external-data.ts';
 import { hashFile, isFileError, listSideFiles, sizeOf } from './files.ts';
 import { inferTask } from './infer-task.ts';
 import { locateLocal } from './local.ts';
+import { findMentionedFiles } from './mentioned-files.ts';
 import type { Located, ResolveOptions } from './source.ts';
+import { readStamp } from './stamps.ts';
 import { versionOf } from './version.ts';
 
 type Unversioned = Omit<ResolvedModel, 'version' | 'fileBytes'>;
@@ -39,13 +43,27 @@ function weightsOf({ path, runtime }: Unversioned): Map<string, string> {
 }
 
 /** Paths by role, of everything else that an answer may depend on. */
-function companionsOf({ task, runtime, folders, settings }: Unversioned, { contents = [] }: Located) {
+function companionsOf(
+  { task, path, runtime, folders, settings }: Unversioned,
+  { contents = [] }: Located,
+  alsoRead: string[],
+) {
   const companions = new Map(settings.handler ? [['handler', settings.handler]] : []);
   for (const folder of task === 'tensor' ? [] : folders.toReversed()) {
     for (const file of listSideFiles(folder)) companions.set(`side:${file}`, join(folder, file));
   }
   if (task === 'custom' || runtime === 'python') {
     for (const file of contents) companions.set(`file:${file}`, join(settings.source, file));
+  }
+  const covered = new Set([path, ...companions.values()]);
+  for (const script of [runtime === 'python' && path, settings.handler]) {
+    if (!script) continue;
+    const near = [
+      ...findMentionedFiles(script, stringifyJson(settings.options)),
+      ...alsoRead.filter((file) => script === path && file.startsWith(`${dirname(path)}/`)),
+    ];
+    for (const file of near.filter((file) => !covered.has(file) && existsSync(file)))
+      companions.set(`near:${relative(dirname(script), file)}`, file);
   }
   return companions;
 }
@@ -78,13 +96,24 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const weights = weightsOf(model);
   const known = new Map(located.digests);
   const digests: Record<string, string> = {};
-  for (const [role, file] of [...weights, ...companionsOf(model, located)]) {
+  const stamps: Record<string, string> = {};
+  const optionalStamps: Record<string, string> = {};
+  for (const [role, file] of [...weights, ...companionsOf(model, located, options.alsoRead ?? [])]) {
+    // The hub's files are named by their commit, and never change.
+    const mayChange = role === 'handler' || !given.source.startsWith('hf:');
+    if (mayChange) (/^(file|near):/.test(role) ? optionalStamps : stamps)[file] = await readStamp(file);
     digests[role] = known.get(file) ?? (await hashFile(file, { signal: options.signal }));
     known.set(file, digests[role]);
   }
   const fileBytes = [...weights.values()].reduce((sum, file) => sum + (sizeOf(file) ?? 0), 0);
   const editions = [...steps].map(([step, { edition }]): [string, number] => [step, edition]);
-  const resolved = { ...model, version: await versionOf(model, digests, editions), fileBytes };
+  const resolved = {
+    ...model,
+    version: await versionOf(model, digests, editions),
+    fileBytes,
+    stamps,
+    optionalStamps,
+  };
   if (steps.size === 0) return resolved;
 
   const { derive } = await import('../derive/derive.ts');

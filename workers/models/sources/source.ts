@@ -17,6 +17,8 @@ export interface ResolveOptions {
   provider: string;
   /** Derived graphs of this model that slices may still load. */
   inUse?: string[];
+  /** Files that the user's Python was seen to read while it loaded. */
+  alsoRead?: string[];
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
 }

@@ -24,15 +24,43 @@ function describeModels({ models }: Status): string[][] {
       return [name, state, ...trafficOf(model), max_batch ?? '-', loads, version.slice(0, 12)];
     }),
   ]);
-  const remarks = models.flatMap(({ name, error, bottleneck, unbatched_because, precision, agreement }) =>
-    [
-      error,
-      bottleneck,
-      unbatched_because && `Runs unbatched: ${unbatched_because}`,
-      agreement && `Runs in ${precision}: ${describeAgreement(agreement)}.`,
-    ].flatMap((text) => (text ? remark(name, text) : [])),
+  const remarks = models.flatMap(
+    ({ name, error, warning, bottleneck, unbatched_because, precision, agreement }) =>
+      [
+        error,
+        warning,
+        bottleneck,
+        unbatched_because && `Runs unbatched: ${unbatched_because}`,
+        agreement && `Runs in ${precision}: ${describeAgreement(agreement)}.`,
+      ].flatMap((text) => (text ? remark(name, text) : [])),
   );
   return [table, remarks];
+}
+
+/** Only for models that have several. */
+function describeVersions({ models }: Status): string[] {
+  const time = (seconds: number | null) => (seconds === null ? '-' : formatDuration(seconds * 1000));
+  const rows = models.flatMap(({ name, versions = [] }) =>
+    (versions.length > 1 ? versions : []).map((each) => [
+      name,
+      each.number ?? '-',
+      each.version.slice(0, 12),
+      each.retired ? `${each.state}, retired` : each.state,
+      `${Math.round(each.share * 100)}%`,
+      each.queued,
+      each.succeeded,
+      each.failed,
+      time(each.p95_time),
+    ]),
+  );
+  const headings = ['MODEL', 'NUMBER', 'VERSION', 'STATE', 'SHARE', 'QUEUED', 'SUCCEEDED', 'FAILED', 'P95'];
+  return rows.length > 0 ? formatTable([headings, ...rows]) : [];
+}
+
+function describeReloads({ reloads = [] }: Status): string[] {
+  return reloads.flatMap(({ host, at, error }) =>
+    error ? remark(`The reload of ${host} at ${at} failed`, error) : [],
+  );
 }
 
 function describeSlices({ slices, models }: Status): string[] {
@@ -77,6 +105,8 @@ export function describeStatus(url: string, status: Status): string {
   const sections = [
     [`Sluice at ${url} holds ${formatBytes(status.queue.bytes)} of jobs and results.`],
     ...describeModels(status),
+    describeVersions(status),
+    describeReloads(status),
     describeSlices(status),
     describeUpstreams(status),
     describeDeaths(status),

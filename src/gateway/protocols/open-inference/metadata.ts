@@ -1,4 +1,5 @@
 // What the server and its models say of themselves.
+
 import manifest from '../../../../package.json' with { type: 'json' };
 import {
   type Catalogue,
@@ -6,9 +7,11 @@ import {
   type ModelEntry,
   type ModelState,
   modelHealth,
+  versionHealth,
 } from '../../../core/catalogue.ts';
 import { datatypeByType } from '../../../core/tensor/datatypes.ts';
-import { CURRENT_VERSION } from '../../submit/references.ts';
+import { numberOf } from '../../../core/versions.ts';
+import { DEFAULT_NUMBER } from '../../submit/references.ts';
 import { interfaceOf, type Port } from './interface.ts';
 
 export const serverMetadata = {
@@ -27,10 +30,11 @@ const platformOf = ({ task }: ModelEntry) => (task === 'tensor' ? 'onnx_onnxv1' 
 
 export function modelMetadata(model: ModelEntry) {
   const { inputs, outputs } = interfaceOf(model);
+  const numbers = Object.keys(model.numbers ?? {});
   const describe = ({ name, type, shape }: Port) => ({ name, datatype: datatypeByType[type], shape });
   return {
     name: model.name,
-    versions: [CURRENT_VERSION],
+    versions: numbers.length > 0 ? numbers : [DEFAULT_NUMBER],
     platform: platformOf(model),
     inputs: inputs.map(describe),
     outputs: outputs.map(describe),
@@ -60,8 +64,15 @@ function repositoryStateOf(state: ModelState): string {
   return state === 'loading' ? 'LOADING' : 'UNAVAILABLE';
 }
 
-export function repositoryEntry({ name }: ModelEntry, { hosts }: Catalogue) {
-  const { state, error } = modelHealth(hosts, name);
+export function repositoryEntry(model: ModelEntry, { models, hosts }: Catalogue) {
+  const { name, version } = model;
+  const isDefault = models.some((each) => each.version === version);
+  const { state, error } = isDefault ? modelHealth(hosts, name) : versionHealth(hosts, model);
   const reason = state === 'offline' ? 'No running worker offers it.' : state === 'failed' ? error : '';
-  return { name, version: CURRENT_VERSION, state: repositoryStateOf(state), reason };
+  return {
+    name,
+    version: numberOf(model, version) ?? DEFAULT_NUMBER,
+    state: repositoryStateOf(state),
+    reason,
+  };
 }

@@ -8,7 +8,7 @@ import { elementCount, type Tensor, type Tensors } from '../../../core/tensor/te
 import { newJsonBudget, tensorToJson } from '../../../core/tensor/to-json.ts';
 import { quote, suggest } from '../../../core/text.ts';
 import { textsOf } from '../../inputs/encodings.ts';
-import { CURRENT_VERSION } from '../../submit/references.ts';
+import { DEFAULT_NUMBER } from '../../submit/references.ts';
 import { classify } from './classification.ts';
 import { interfaceOf } from './interface.ts';
 import type { InferOptions } from './request.ts';
@@ -51,6 +51,7 @@ export function encodeInferReply(
   model: ModelEntry,
   inference: InferOptions,
   tensors: Tensors,
+  number = DEFAULT_NUMBER,
 ): { body: Uint8Array; headerLength?: number } {
   const budget = newJsonBudget();
   const attached: Uint8Array[] = [];
@@ -68,7 +69,7 @@ export function encodeInferReply(
     return { ...head, parameters: { binary_data_size: tensor.bytes.length } };
   });
   const id = inference.id ?? undefined;
-  const json = encodeJson({ model_name: model.name, model_version: CURRENT_VERSION, id, outputs });
+  const json = encodeJson({ model_name: model.name, model_version: number, id, outputs });
   if (attached.length === 0) return { body: json };
   return { body: concatBytes([json, ...attached]), headerLength: json.length };
 }

@@ -6,6 +6,7 @@ import type { Catalogue, ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
 import { quote } from '../../../core/text.ts';
+import { numberOf } from '../../../core/versions.ts';
 import type { Gateway } from '../../gateway.ts';
 import { authenticate } from '../../http/auth.ts';
 import { readBody } from '../../http/body.ts';
@@ -16,8 +17,8 @@ import { type Details, RouteGroup, submitting } from '../../openapi/route-group.
 import { assertReady } from '../../operations/health.ts';
 import { CATALOGUE_AGE_MS, withCatalogue } from '../../submit/catalogue.ts';
 import type { Access, Caller } from '../../submit/context.ts';
-import { findModel, mayUseModel } from '../../submit/models.ts';
-import { resolveReference } from '../../submit/references.ts';
+import { mayUseModel } from '../../submit/models.ts';
+import { findLoadedModel, resolveReference } from '../../submit/references.ts';
 import { infer } from './infer.ts';
 import { modelConfiguration, modelMetadata, repositoryEntry, serverMetadata } from './metadata.ts';
 import { HEADER_LENGTH } from './request.ts';
@@ -51,21 +52,24 @@ export function openInferenceRoutes(gateway: Gateway): RouteGroup {
 
   async function modelIn(c: Context): Promise<ModelEntry> {
     const access = requireAccess(c, gateway);
-    return findModel(access, await referenceIn(c, access));
+    return findLoadedModel(access, await referenceIn(c, access), gateway.config.server.max_wait);
   }
 
   async function listRepository(c: Context, caller: Caller) {
     const catalogue = await gateway.store(c).catalogue(0);
-    const models = catalogue.models.filter(({ name }) => mayUseModel(caller, name));
+    const isListed = (entry: ModelEntry) =>
+      catalogue.models.includes(entry) || numberOf(entry, entry.version);
+    const models = catalogue.versions.filter((entry) => mayUseModel(caller, entry.name) && isListed(entry));
     return models.map((model) => repositoryEntry(model, catalogue));
   }
 
   async function statistics(c: Context) {
+    const { store, caller } = requireAccess(c, gateway);
+    const [catalogue, { counters }] = await Promise.all([store.catalogue(0), store.overview()]);
     const models = c.req.param('name')
       ? [await modelIn(c)]
-      : await listRepository(c, authenticate(c, gateway));
-    const { counters } = await gateway.store(c).overview();
-    return { model_stats: models.map(({ name }) => statisticsOf(name, counters)) };
+      : catalogue.models.filter(({ name }) => mayUseModel(caller, name));
+    return { model_stats: models.map((model) => statisticsOf(repositoryEntry(model, catalogue), counters)) };
   }
 
   const describeServer = (c: Context) => authenticate(c, gateway) && serverMetadata;
@@ -81,6 +85,7 @@ export function openInferenceRoutes(gateway: Gateway): RouteGroup {
       const { body, headerLength, headers } = await infer(context, {
         body: await readBody(c, gateway, context.caller.name),
         reference: await referenceIn(c, context),
+        version: c.req.param('version'),
         headerLength: c.req.header(HEADER_LENGTH),
       });
       headers['content-type'] = headerLength ? 'application/octet-stream' : 'application/json';

@@ -1,23 +1,26 @@
 // Triton's statistics, from counters that every gateway shares.
-import { type Job, modelTarget } from '../../../core/job.ts';
+import { type Job, modelTarget, withoutVersion } from '../../../core/job.ts';
 import type { JobStore } from '../../../core/job-store.ts';
 import { totalOf } from '../../../core/metrics/counters.ts';
 import { stagesOf } from '../../../core/prediction.ts';
-import { CURRENT_VERSION } from '../../submit/references.ts';
 
 /** Adds the stages of one successful infer call. */
 export function countInference(store: JobStore, job: Job): void {
   const stages = stagesOf(job);
   if (!stages) return;
-  store.count(`infer_calls|${job.target}`, 1);
-  store.count(`infer_queue_ms|${job.target}`, stages.smoothing + stages.queue);
-  store.count(`infer_prepare_ms|${job.target}`, stages.prepare);
-  store.count(`infer_run_ms|${job.target}`, stages.run);
-  store.count(`infer_finish_ms|${job.target}`, stages.finish);
+  const target = withoutVersion(job.target);
+  store.count(`infer_calls|${target}`, 1);
+  store.count(`infer_queue_ms|${target}`, stages.smoothing + stages.queue);
+  store.count(`infer_prepare_ms|${target}`, stages.prepare);
+  store.count(`infer_run_ms|${target}`, stages.run);
+  store.count(`infer_finish_ms|${target}`, stages.finish);
 }
 
 /** perf_analyzer reads every figure as an unsigned integer, without checking that it is there. */
-export function statisticsOf(name: string, counters: Record<string, number>) {
+export function statisticsOf(
+  { name, version }: { name: string; version: string },
+  counters: Record<string, number>,
+) {
   const total = (what: string) => totalOf(counters, what, modelTarget(name));
   const timeIn = (...stages: string[]) => ({
     count: total('infer_calls'),
@@ -26,7 +29,7 @@ export function statisticsOf(name: string, counters: Record<string, number>) {
   const unused = { count: 0, ns: 0 };
   return {
     name,
-    version: CURRENT_VERSION,
+    version,
     inference_count: total('rows'),
     execution_count: total('batches'),
     inference_stats: {

@@ -21,8 +21,15 @@ export function replicateRoutes(gateway: Gateway): RouteGroup {
   }
 
   return new RouteGroup(gateway, 'Models')
-    .json('GET /v1/models/:owner/:name/versions', "List a model's one version", 'versionPage', async (c) => {
-      return { previous: null, next: null, results: [await findVersion(c)] };
+    .json('GET /v1/models/:owner/:name/versions', "List a model's versions", 'versionPage', async (c) => {
+      const access = requireAccess(c, gateway);
+      const { name } = await findModel(access, c.req.param('name') ?? '');
+      const { versions } = await access.store.catalogue(0);
+      return {
+        previous: null,
+        next: null,
+        results: versions.filter((each) => each.name === name).map(replicateVersionOf),
+      };
     })
     .json('GET /v1/models/:owner/:name/versions/:version', 'Describe a version', 'version', findVersion)
     .unlisted('GET /v1/webhooks/default/secret', (c) => {

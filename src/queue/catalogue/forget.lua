@@ -1,0 +1,6 @@
+-- Removes a model, an upstream or one version at an operator's word. Follows removal.lua.
+-- Request: { target }.
+
+proceedIfFull()
+remove(request.target)
+return respond(true)
