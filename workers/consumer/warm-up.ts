@@ -12,8 +12,8 @@ export type Batching = { costs: BatchCosts } | { costs?: undefined; unbatchedBec
 /** A slow model gets the least that can show anything; serving refines the timings. */
 const PROBING_MS = 1000;
 const TIMING_MS = 300;
-/** Each batch also costs a round of scripts and wake-ups in Redis, the consumer and the gateway. */
-const BATCH_OVERHEAD_MS = 2;
+/** Each batch also wakes the consumer, the gateway and perhaps Redis, on caches that the model has just filled. */
+const BATCH_OVERHEAD_MS = 4;
 
 interface Probe {
   feeds: Tensors;
@@ -91,7 +91,7 @@ async function probeObjection(engine: Engine, task: Task, probes: Probe[]): Prom
 async function timeBatches(engine: Engine, task: Task, probe: Probe, maxRows: number): Promise<BatchCosts> {
   const { rows, length } = layoutOf(probe.feeds, task.padding);
   const [row = probe.feeds] = splitRows(probe.feeds, [1, (rows ?? 1) - 1]) ?? [];
-  const costs = new BatchCosts(length, maxRows, BATCH_OVERHEAD_MS);
+  const costs = new BatchCosts(length, maxRows, BATCH_OVERHEAD_MS, engine.lastCpuMs);
   const startedAt = performance.now();
   const hasTime = () => performance.now() - startedAt < TIMING_MS;
   for (let size = 0; size === 0 || (costs.isWorthTiming(size) && hasTime()); size++) {

@@ -27,6 +27,8 @@ export interface Engine {
   readonly filesRead: string[];
   /** One batch at a time. Rejects with `RunFailed` or `EngineDied`. */
   run(feeds: Tensors): Promise<Tensors>;
+  /** The CPU time of the last run, if that is all that a run waits for. */
+  lastCpuMs(): number | undefined;
   /** Resident memory now; 0 where the OS does not say. */
   memoryBytes(): number;
   /** Resolves when the process has gone: with a report, unless `stop` ended it. */

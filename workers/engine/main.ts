@@ -5,7 +5,7 @@ import { decodeFrame, frameParts } from '../../src/core/tensor/frame.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { ignoreGroupSignals } from '../process/signals.ts';
 import { loadGraph, UnservableGraph } from './onnx.ts';
-import { CHANNEL_FD, type Failure, type Load, type Loaded } from './protocol.ts';
+import { CHANNEL_FD, type Failure, type Load, type Loaded, type Ran } from './protocol.ts';
 
 /** Reused for every request, and aligned, so the runtime reads its inputs where they landed. */
 let inbox = Buffer.allocUnsafeSlow(65_536);
@@ -26,7 +26,7 @@ function receive(): Uint8Array | null {
   return inbox.subarray(0, filled);
 }
 
-function reply(head: Loaded | Failure | null, tensors: Tensors = {}): void {
+function reply(head: Loaded | Ran | Failure | null, tensors: Tensors = {}): void {
   let parts = frameParts(tensors, head);
   while (parts.length > 0) {
     let written = writevSync(CHANNEL_FD, parts);
@@ -39,6 +39,11 @@ function reply(head: Loaded | Failure | null, tensors: Tensors = {}): void {
   }
 }
 
+function cpuMsSince(before: NodeJS.CpuUsage): number {
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) / 1000;
+}
+
 async function serve(load: Load): Promise<void> {
   const graph = await loadGraph(load).catch((error: unknown) => {
     console.error(messageOf(error));
@@ -48,8 +53,9 @@ async function serve(load: Load): Promise<void> {
   if (!graph) return;
   reply({ signature: graph.signature, takesJson: false, examples: '[]' });
   for (let frame = receive(); frame; frame = receive()) {
+    const before = process.cpuUsage();
     await graph.run(decodeFrame(frame).tensors).then(
-      (outputs) => reply(null, outputs),
+      (outputs) => reply(load.provider === 'cpu' ? { cpuMs: cpuMsSince(before) } : null, outputs),
       (error: unknown) => reply({ error: messageOf(error) }),
     );
   }

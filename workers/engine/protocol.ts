@@ -27,6 +27,11 @@ export interface Loaded {
   filesRead?: string[];
 }
 
+/** The head of the reply to a batch, from an engine that computes on the CPU and can time itself. */
+export interface Ran {
+  cpuMs: number;
+}
+
 /** The head of the reply to a load or a batch that threw. */
 export interface Failure {
   error: string;

@@ -13,7 +13,7 @@ import { engineCommand, mapsWeights } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
 import { explainLoadFailure, explainMissingPython, publicMessage } from './failures.ts';
 import { outputLogger } from './output.ts';
-import { CHANNEL_FD, type Failure, isFailure, type Load, type Loaded } from './protocol.ts';
+import { CHANNEL_FD, type Failure, isFailure, type Load, type Loaded, type Ran } from './protocol.ts';
 
 /** For an engine that was asked to go to release its devices, or print its stack, and exit by itself. */
 const EXIT_GRACE_MS = 3000;
@@ -26,6 +26,7 @@ class EngineProcess {
   /** How it ended; what any request is rejected with from then on. */
   readonly death: Promise<EngineDied>;
   stopped = false;
+  lastCpuMs: number | undefined;
   private readonly socket: Socket | undefined;
   private phase: DeathReport['phase'] = 'loading';
   private verdict?: Verdict & { certain: boolean };
@@ -91,9 +92,10 @@ class EngineProcess {
     if (this.doomed) throw await this.death;
     if (this.waiter) throw new Error('An engine runs one batch at a time.');
     this.phase = 'running';
-    const { head, tensors } = decodeFrame<Failure | null>(await this.ask(feeds, null, 'run_timeout'));
+    const { head, tensors } = decodeFrame<Ran | Failure | null>(await this.ask(feeds, null, 'run_timeout'));
     this.phase = 'idle';
     if (isFailure(head)) throw new RunFailed(publicMessage(head.error, this.options.model.folders));
+    this.lastCpuMs = head?.cpuMs;
     return tensors;
   }
 
@@ -188,6 +190,7 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
     examples: parseJson(loaded.examples) as Json[],
     filesRead: loaded.filesRead ?? [],
     run: (feeds) => engine.run(feeds),
+    lastCpuMs: () => engine.lastCpuMs,
     memoryBytes: () => engine.watch.checkMemory(),
     exited: engine.death.then(({ report }) => (engine.stopped ? null : report)),
     stop: () => engine.stop(),

@@ -22,9 +22,15 @@ export class BatchCosts {
     readonly maxRows: number,
     /** What every batch costs outside the engine. */
     readonly overheadMs = 0,
+    /**
+     * The CPU time of the batch just run, where known. The clock also counts the turns of other processes
+     * on its core. A short batch can slip between those and a long one cannot, which favours short ones.
+     */
+    readonly lastCpuMs?: () => number | undefined,
   ) {}
 
-  record(cost: number, ms: number): void {
+  record(cost: number, elapsedMs: number): void {
+    const ms = Math.min(elapsedMs, this.lastCpuMs?.() ?? elapsedMs);
     const units = cost / this.unit;
     const size = Math.round(Math.log2(units));
     if (!(size >= 0)) return;
