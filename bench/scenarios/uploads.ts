@@ -1,4 +1,5 @@
 // What large bodies cost the gateway and a small call: 60 of 25 MiB at once, and then dense JSON.
+// One body in four is JSON, and the rest are binary tensors.
 import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { writeOnnx } from '../../scripts/onnx-writer.ts';
@@ -65,17 +66,23 @@ function smallCallRows(what, { calls, probes }, quiet) {
 }
 
 export default async function run() {
-  const config = { slices: { count: 2 }, queue: { max_bytes: '2GiB' } };
+  const config = { slices: { count: 1 }, queue: { max_bytes: '2GiB' } };
   const options = { redis: await startRedis(), config, ready: true };
-  await startSluice('worker', { ...options, graphs: { small: identity(), largest } });
+  // A slice for each model, so that the small one is never swapped out.
+  for (const graphs of [{ small: identity() }, { largest }])
+    await startSluice('worker', { ...options, graphs });
   const gateway = await startSluice('gateway', options);
-  await gateway.predict('largest', { x: [[1]] });
+  for (const model of ['small', 'largest'])
+    await gateway.until(async () => (await gateway.predict(model, { x: [1] })).status === 200);
   await beside(gateway, () => delay(2000));
   const quiet = await beside(gateway, () => delay(4000));
 
-  const upload = requestBytes('POST', '/predictions/largest', `{"x": ${floats(25 * MiB)}}`);
+  const json = requestBytes('POST', '/predictions/largest', `{"x": ${floats(25 * MiB)}}`);
+  const binary = requestBytes('POST', '/v2/models/largest/infer', Buffer.alloc(25 * MiB, 1), {
+    'inference-header-content-length': 0,
+  });
   const burst = await beside(gateway, (connections) =>
-    Promise.all(range(BODIES).map(() => connections.send(upload, 120_000))),
+    Promise.all(range(BODIES).map((n) => connections.send(n % 4 === 0 ? json : binary, 120_000))),
   );
   const burstMiB = peakMiBOf(gateway.pid);
   const unavailable = [...burst.replies, ...burst.calls].filter(({ status }) => status === 503).length;
