@@ -166,18 +166,6 @@ it('refuses a result of 60 million floats by its count, on every protocol', asyn
   }
 });
 
-it('reads the catalogue for few of many refusals and probes', async () => {
-  const scriptsRun = async () =>
-    Number(/evalsha:calls=(\d+)/.exec(await redis.client.info('commandstats'))[1]);
-  const [before, startedAt] = [await scriptsRun(), Date.now()];
-  for (const _ of range(100)) {
-    expect((await gateway.predict('same', { x: [1] })).status).toBe(422);
-    expect((await gateway.get('/readyz')).status).toBe(200);
-  }
-  // Each process also runs a few scripts a second of its own accord.
-  expect((await scriptsRun()) - before).toBeLessThan(30 + (Date.now() - startedAt) * 0.025);
-});
-
 describe('with no worker', () => {
   beforeAll(() => worker.stop());
 
@@ -195,6 +183,19 @@ describe('with no worker', () => {
     expect(await countOf('wait_timeout')).toBe(timeouts);
     expect(gateway.output()).toContain('The caller hung up');
     expect(gateway.output()).not.toContain('wait_timeout');
+  });
+
+  it('reads the catalogue for few of many refusals and probes', async () => {
+    // Only that script lists a hash's values, and it lists two.
+    const readings = async () =>
+      Number(/hvals:calls=(\d+)/.exec(await redis.client.info('commandstats'))[1]) / 2;
+    const [before, startedAt] = [await readings(), Date.now()];
+    for (const _ of range(50)) {
+      expect((await gateway.predict('same', { x: [1] })).status).toBe(422);
+      expect((await gateway.get('/readyz?workers=optional')).status).toBe(200);
+    }
+    await Promise.all(range(20).map(() => gateway.predict('none', {})));
+    expect((await readings()) - before).toBeLessThan(10 + (Date.now() - startedAt) / 250);
   });
 
   it('finds a model that was published after its last reading', async () => {
