@@ -32,11 +32,19 @@ function floats(bytes) {
   return `[[${some.repeat(bytes / some.length)}0]]`;
 }
 
-/** A small call every 10 ms for as long as `work` takes, and /healthz, which needs only the event loop. */
-async function beside({ port }, work) {
+/** A small call every 10 ms while `work` lasts. /healthz shows the gateway's share of its wait, and PING Redis's. */
+async function beside({ port }, redis, work) {
   const connections = new Connections(port);
-  const requests = [requestBytes('POST', '/predictions/small', { x: [1] }), requestBytes('GET', '/healthz')];
-  const samples = [[], []];
+  const [call, probe] = [
+    requestBytes('POST', '/predictions/small', { x: [1] }),
+    requestBytes('GET', '/healthz'),
+  ];
+  const senders = [
+    () => connections.send(call, 60_000),
+    () => connections.send(probe, 60_000),
+    () => redis.client.ping().then(() => ({ status: 200 })),
+  ];
+  const samples = senders.map(() => []);
   let outcome;
   const startedAt = performance.now();
   work(connections).then((replies) => {
@@ -44,51 +52,53 @@ async function beside({ port }, work) {
   });
   for (let sent = 0; !outcome && sent < SAMPLES_MAX; sent++) {
     const sentAt = performance.now();
-    for (const [index, request] of requests.entries())
-      samples[index].push(
-        connections.send(request, 60_000).then(({ status }) => ({ status, ms: performance.now() - sentAt })),
-      );
+    for (const [index, send] of senders.entries())
+      samples[index].push(send().then(({ status }) => ({ status, ms: performance.now() - sentAt })));
     await delay(GAP_MS);
   }
-  const [calls, probes] = await Promise.all(samples.map((each) => Promise.all(each)));
+  const [calls, probes, pings] = await Promise.all(samples.map((each) => Promise.all(each)));
   connections.close();
-  return { ...outcome, calls, probes };
+  return { ...outcome, calls, probes, pings };
 }
 
-function smallCallRows(what, { calls, probes }, quiet) {
+function smallCallRows(what, { calls, probes, pings }, quiet) {
   const times = latency(calls, 0.99) / latency(quiet.calls, 0.99);
   return [
     [`${what}: a small call's p50, ms`, latency(calls, 0.5)],
     [`${what}: its p99, ms`, latency(calls, 0.99)],
     [`${what}: that over its quiet value`, times, '5 or less', times <= 5],
+    [`${what}: p50 of /healthz, ms`, latency(probes, 0.5)],
     [`${what}: p99 of /healthz, ms`, latency(probes, 0.99)],
+    [`${what}: p50 of Redis's PING, ms`, latency(pings, 0.5)],
+    [`${what}: p99 of Redis's PING, ms`, latency(pings, 0.99)],
   ];
 }
 
 export default async function run() {
   const config = { slices: { count: 1 }, queue: { max_bytes: '2GiB' } };
-  const options = { redis: await startRedis(), config, ready: true };
+  const redis = await startRedis();
+  const options = { redis, config, ready: true };
   // A slice for each model, so that the small one is never swapped out.
   for (const graphs of [{ small: identity() }, { largest }])
     await startSluice('worker', { ...options, graphs });
   const gateway = await startSluice('gateway', options);
   for (const model of ['small', 'largest'])
     await gateway.until(async () => (await gateway.predict(model, { x: [1] })).status === 200);
-  await beside(gateway, () => delay(2000));
-  const quiet = await beside(gateway, () => delay(4000));
+  await beside(gateway, redis, () => delay(2000));
+  const quiet = await beside(gateway, redis, () => delay(4000));
 
   const json = requestBytes('POST', '/predictions/largest', `{"x": ${floats(25 * MiB)}}`);
   const binary = requestBytes('POST', '/v2/models/largest/infer', Buffer.alloc(25 * MiB, 1), {
     'inference-header-content-length': 0,
   });
-  const burst = await beside(gateway, (connections) =>
+  const burst = await beside(gateway, redis, (connections) =>
     Promise.all(range(BODIES).map((n) => connections.send(n % 4 === 0 ? json : binary, 120_000))),
   );
   const burstMiB = peakMiBOf(gateway.pid);
   const unavailable = [...burst.replies, ...burst.calls].filter(({ status }) => status === 503).length;
 
   const ragged = requestBytes('POST', '/predictions/largest', `{"x": [[${'1,'.repeat(15e6)}1], [1]]}`);
-  const dense = await beside(gateway, (connections) => connections.send(ragged, 120_000));
+  const dense = await beside(gateway, redis, (connections) => connections.send(ragged, 120_000));
   return report([
     ["Quiet: a small call's p99, ms", latency(quiet.calls, 0.99)],
     [`Answered, of ${BODIES} bodies of 25 MiB`, burst.replies.filter(succeeded).length],
