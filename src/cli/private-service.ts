@@ -58,6 +58,8 @@ function settingsOf(
       [name]: {
         ...model,
         resident: true,
+        // Measuring sends the same inputs again and again.
+        cache: undefined,
         load_timeout: milliseconds(load_timeout),
         run_timeout: milliseconds(run_timeout),
         handler_timeout: milliseconds(handler_timeout),

@@ -33,6 +33,8 @@ export interface ModelEntry extends Numbering {
   /** Null until the files have been read. `custom` is the user's own code, with an input only it can check. */
   task: TaskName | 'custom' | null;
   facts?: ModelFacts;
+  /** How long equal inputs share a result. */
+  cacheMs?: number;
   /** Both are set when it runs at a lower precision than its files have. */
   precision?: ModelSettings['precision'];
   agreement?: Agreement;

@@ -28,6 +28,8 @@ export interface NewJob {
   timeoutMs?: number;
   /** Both are hashes: of the caller's key, and of the request that it must keep naming. */
   idempotency?: { key: string; fingerprint: string };
+  /** Jobs with one `id` share a run of `version`, and its result for `keepMs`. */
+  cache?: { id: string; version: string; keepMs: number };
 }
 
 export interface Wait {

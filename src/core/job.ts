@@ -51,6 +51,8 @@ export interface Report {
   tokens?: number;
   /** Set when text was cut to the model's limit. */
   truncated?: true;
+  /** Set when the result is that of an equal job's run. */
+  cached?: true;
 }
 
 export interface Delivery {

@@ -73,6 +73,7 @@ export function predictionOf(job: Job, origin: string) {
     error: report?.error ?? null,
     code: report?.code ?? null,
     truncated: report?.truncated,
+    cached: report?.cached,
     logs: '',
     priority: job.priority,
     queue_position: job.finishedAt === undefined ? (job.position ?? 0) : undefined,

@@ -20,7 +20,7 @@ export interface SliceView {
 export function describeVersion({ model, facts }: HeldVersion): ModelEntry {
   const { name, version, settings, derived, task } = model;
   const quantised = derived?.agreement && { precision: settings.precision, agreement: derived.agreement };
-  return { name, version, ...quantised, task: facts?.task ?? task, facts };
+  return { name, version, ...quantised, task: facts?.task ?? task, facts, cacheMs: settings.cache };
 }
 
 /**

@@ -43,6 +43,9 @@ export const modelSettings = z.strictObject({
     .custom<Json>()
     .optional()
     .describe('An input for the warm-up run, `/v1/models` and the playground.'),
+  cache: duration
+    .optional()
+    .describe('Let equal inputs of one key share a run, and its result for this long.'),
   max_batch: count.default(256).describe('The most rows in one batch; 1 turns batching off.'),
   resident: z.boolean().default(false).describe('Load at start and never evict.'),
   load_timeout: duration.prefault('5m').describe('The longest a load may take.'),

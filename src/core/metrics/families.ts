@@ -79,6 +79,11 @@ function modelFamilies(models: Target[], counters: Totals) {
       totalsFor(models, counters, 'direct'),
     ),
     counter(
+      'sluice_cache_hits_total',
+      "Jobs answered from an equal job's run.",
+      totalsFor(models, counters, 'cache_hits'),
+    ),
+    counter(
       'sluice_model_loads_total',
       'Times that a slice loaded the model.',
       totalsFor(models, counters, 'loads'),

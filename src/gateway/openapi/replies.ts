@@ -39,6 +39,7 @@ export const prediction = z
     error: z.string().nullable(),
     code: errorCode.nullable(),
     truncated: z.literal(true).optional().describe("Text was cut to the model's limit."),
+    cached: z.literal(true).optional().describe("The output is that of an equal job's run."),
     logs: z.string(),
     priority: z.enum(['high', 'low']),
     queue_position: count.optional().describe('Until it is final: the jobs that go first.'),

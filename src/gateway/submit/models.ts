@@ -77,7 +77,7 @@ export async function submitToModel(context: SubmitContext, request: ModelReques
   const target = isBound ? versionTarget(model.name, model.version) : modelTarget(model.name);
   const spec = { format: request.format, reply: request.reply, version: model.version, pinned } as const;
   // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
-  return submit(context, { target, spec, rows, ...request });
+  return submit(context, { target, spec, rows, cacheMs: model.cacheMs, ...request });
 }
 
 /** A plain synchronous call: resolves with the output, or throws. */

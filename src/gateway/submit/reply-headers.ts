@@ -30,5 +30,6 @@ export function jobHeaders(job: Job): ReplyHeaders {
   }
   if (job.report?.version) headers['sluice-version'] = job.report.version;
   if (job.report?.truncated) headers['sluice-truncated'] = 'true';
+  if (job.report?.cached) headers['sluice-cache'] = 'hit';
   return headers;
 }

@@ -34,6 +34,8 @@ export interface JobRequest {
   webhook?: string;
   /** What makes two requests the same under one `Idempotency-Key`, if not the whole payload. */
   identity?: Uint8Array;
+  /** How long equal requests share this one's result. */
+  cacheMs?: number;
   onChunk?: Wait['onChunk'];
 }
 
@@ -78,6 +80,20 @@ async function hashForIdempotency(
   return { key: await sha256Hex(key), fingerprint: await runStep(bytes.length, fingerprintOf, bytes, terms) };
 }
 
+async function hashForCache(
+  { runStep, caller }: SubmitContext,
+  { spec, payload }: JobRequest,
+  keepMs: number,
+): Promise<NewJob['cache']> {
+  const { version = '', format, reply } = spec;
+  const terms = JSON.stringify([caller.name, version, format, reply]);
+  return {
+    id: `cache-${await runStep(payload.length, fingerprintOf, payload, terms)}`,
+    version,
+    keepMs: Math.ceil(keepMs),
+  };
+}
+
 /** Resolves with the job as it stands when the wait, if any, is over. */
 export async function submit(context: SubmitContext, request: JobRequest): Promise<SubmitResult> {
   const { config, caller, idempotencyKey, onHangUp } = context;
@@ -107,6 +123,7 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     payload,
     rows,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
+    cache: request.cacheMs ? await hashForCache(context, request, request.cacheMs) : undefined,
     idempotency:
       idempotencyKey === undefined ? undefined : await hashForIdempotency(context, idempotencyKey, request),
   };

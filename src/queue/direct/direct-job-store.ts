@@ -13,9 +13,9 @@ const overdue: Answer = {
   report: { code: 'deadline_exceeded', error: 'The deadline passed before the job finished.' },
 };
 
-/** Everything else needs what only Redis has: a record, a schedule, or a place in line. */
-const mayGoDirect = ({ pollable, priority, allowance, spec }: NewJob) =>
-  !pollable && priority === 'high' && !allowance.rate && !spec.webhook;
+/** Everything else needs what only Redis has: a record, a schedule, a shared result or a place in line. */
+const mayGoDirect = ({ pollable, priority, allowance, spec, cache }: NewJob) =>
+  !pollable && priority === 'high' && !allowance.rate && !spec.webhook && !cache;
 
 export class DirectJobStore extends RedisJobStore {
   #slices: SliceClient[] = [];

@@ -56,6 +56,7 @@ export class Admission {
       webhook: spec.webhook && new URL(spec.webhook.url).origin,
       watchers: channel === undefined ? undefined : [channel],
       rerunnable: rerunnable || undefined,
+      cache: job.cache,
     };
     const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };
     const [outcome, reply] = await (payload.length > limits.bytesPerWriteMax

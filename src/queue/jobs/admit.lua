@@ -93,9 +93,11 @@ local function admit(entry, payload, order)
   charge(job, bytes)
   put(inputKey(job.id), payload)
   saveJob(job)
-  admitted[#admitted + 1] = job
   count('accepted', job.target)
-  newJobs[job.target] = (newJobs[job.target] or 0) + 1
+  if not (job.cache and share(job)) then
+    admitted[#admitted + 1] = job
+    newJobs[job.target] = (newJobs[job.target] or 0) + 1
+  end
   return { job = job, quota = slot.quota }
 end
 

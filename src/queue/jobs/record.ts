@@ -1,5 +1,7 @@
 // A job as the scripts store it, and its translation for the rest of the program.
+
 import type { Delivery, Job, JobState, Priority, Target } from '../../core/job.ts';
+import type { NewJob } from '../../core/job-store.ts';
 
 /** What a gateway supplies. */
 export interface NewRecord {
@@ -17,6 +19,7 @@ export interface NewRecord {
   /** The receiver's origin. */
   webhook?: string;
   watchers?: string[];
+  cache?: NewJob['cache'];
   /** Its result need not be stored: see scripts/finish.lua. */
   rerunnable?: true;
 }

@@ -20,6 +20,7 @@ for _, id in ipairs(request.ids) do
   elseif job and not job.pollable then
     detach(job)
     forget(job)
+    if job.cache then releaseFollowers(job) end
     count('abandoned', job.target)
     if job.startAt <= now then recordHangUp(job) end
   end

@@ -33,9 +33,15 @@ local function oweDelivery(job)
   append(followUps, 'deliveries', name)
 end
 
--- Takes an unfinished job out of its lane or its lease.
+-- cache.lua defines it.
+local releaseFollowers
+local function followersKey(leaderId) return prefix .. 'followers:' .. leaderId end
+
+-- Takes an unfinished job out of its lane or its lease, or from behind its leader.
 local function detach(job)
-  if job.turn then
+  if job.leader then
+    redis.call('ZREM', followersKey(job.leader), job.id)
+  elseif job.turn then
     changeRunning(job.target, -redis.call('SREM', claimedKey(job.turn), job.id))
     tellHolder(job.turn, 'drop ' .. job.turn .. ' ' .. job.id)
   else
@@ -65,6 +71,7 @@ local function finish(job, state, report, output)
   if output then job.outputBytes = #output end
   if isForgotten then append(unstored, watchers[1], { job, output }) else storeResult(job, output) end
   count(state, job.target)
+  if job.cache then releaseFollowers(job, output) end
   if not watchers then return end
 
   if fits then inlined = inlined + #output end

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import base from './base.lua';
 import bullmq from './bullmq.lua';
+import cache from './cache.lua';
 import capacity from './capacity.lua';
 import finish from './finish.lua';
 import format from './format.lua';
@@ -13,7 +14,9 @@ import strings from './strings.lua';
 import view from './view.lua';
 
 /** In order: each part may use those before it. */
-const library = [bullmq, strings, records, lanes, pace, leases, finish, recover, capacity, view].join('\n');
+const library = [bullmq, strings, records, lanes, pace, leases, finish, cache, recover, capacity, view].join(
+  '\n',
+);
 
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */
