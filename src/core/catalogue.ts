@@ -145,8 +145,12 @@ function combine(reports: Health[]): Health {
   };
 }
 
-export const reportsOn = (hosts: readonly HostStatus[], name: string): HostModel[] =>
-  hosts.flatMap(({ models }) => (Object.hasOwn(models, name) ? (models[name] ?? []) : []));
+/** A loop, since every call runs it and `flatMap` is slow. */
+export function reportsOn(hosts: readonly HostStatus[], name: string): HostModel[] {
+  const reports: HostModel[] = [];
+  for (const { models } of hosts) if (Object.hasOwn(models, name)) reports.push(models[name] as HostModel);
+  return reports;
+}
 
 export const modelHealth = (hosts: readonly HostStatus[], name: string): Health =>
   combine(reportsOn(hosts, name));

@@ -50,34 +50,38 @@ export interface ModelRequest
   model: string;
 }
 
+/** The version that a call is for, and its target. Throws if that version cannot serve. */
+function route(catalogue: Catalogue, caller: Caller, reference: string) {
+  const named = lookUp(catalogue, caller, reference);
+  const pinned = reference !== named.name || undefined;
+  const model = pinned ? named : chooseVersion(catalogue, named, Math.random());
+  // Any other job runs on whichever version its slice has as the default, so a rollout never strands it.
+  const isBound = pinned || model.version !== named.version;
+  const { hosts } = catalogue;
+  const { state, error } = isBound ? versionHealth(hosts, model) : modelHealth(hosts, model.name);
+  if (state === 'failed') {
+    throw new SluiceError('model_unavailable', `${quote(model.name)} cannot serve: ${error}`, {
+      retryAfterMs: 10_000,
+    });
+  }
+  return {
+    model,
+    pinned,
+    target: isBound ? versionTarget(model.name, model.version) : modelTarget(model.name),
+  };
+}
+
 export async function submitToModel(context: SubmitContext, request: ModelRequest): Promise<SubmitResult> {
-  const { model, pinned, isBound, rows } = await withCatalogue(context.store, async (catalogue) => {
-    const named = lookUp(catalogue, context.caller, request.model);
-    const pinned = request.model !== named.name || undefined;
-    const model = pinned ? named : chooseVersion(catalogue, named, Math.random());
-    // Any other job runs on whichever version its slice has as the default, so a rollout never strands it.
-    const isBound = pinned || model.version !== named.version;
-    const { state, error } = isBound
-      ? versionHealth(catalogue.hosts, model)
-      : modelHealth(catalogue.hosts, model.name);
-    if (state === 'failed') {
-      throw new SluiceError('model_unavailable', `${quote(model.name)} cannot serve: ${error}`, {
-        retryAfterMs: 10_000,
-      });
-    }
-    const { format, payload } = request;
+  const { format, payload, reply } = request;
+  const jobRequest = await withCatalogue(context.store, async (catalogue): Promise<JobRequest> => {
+    const { model, pinned, target } = route(catalogue, context.caller, request.model);
     const parsed = parsesInput(model, format) ? payload.length : 0;
-    return {
-      model,
-      pinned,
-      isBound,
-      rows: await context.runStep(parsed, checkInput, payload, format, model),
-    };
+    const rows = await context.runStep(parsed, checkInput, payload, format, model);
+    const spec = { format, reply, version: model.version, pinned };
+    // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
+    return { target, spec, rows, cacheMs: model.cacheMs, ...request };
   });
-  const target = isBound ? versionTarget(model.name, model.version) : modelTarget(model.name);
-  const spec = { format: request.format, reply: request.reply, version: model.version, pinned } as const;
-  // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
-  return submit(context, { target, spec, rows, cacheMs: model.cacheMs, ...request });
+  return submit(context, jobRequest);
 }
 
 /** A plain synchronous call: resolves with the output, or throws. */

@@ -20,13 +20,15 @@ export function rateLimitHeaders(
   };
 }
 
+const round = (ms: number) => Math.round(ms * 100) / 100;
+
 export function jobHeaders(job: Job): ReplyHeaders {
   const headers: ReplyHeaders = { 'x-request-id': job.spec.requestId ?? job.id };
   const stages = stagesOf(job);
   if (stages) {
-    headers['server-timing'] = Object.entries(stages)
-      .map(([stage, ms]) => `${stage};dur=${Math.round(ms * 100) / 100}`)
-      .join(', ');
+    const { smoothing, queue, prepare, run, finish } = stages;
+    headers['server-timing'] =
+      `smoothing;dur=${round(smoothing)}, queue;dur=${round(queue)}, prepare;dur=${round(prepare)}, run;dur=${round(run)}, finish;dur=${round(finish)}`;
   }
   if (job.report?.version) headers['sluice-version'] = job.report.version;
   if (job.report?.truncated) headers['sluice-truncated'] = 'true';

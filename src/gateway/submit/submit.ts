@@ -116,7 +116,10 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
   const newJob: NewJob = {
     target,
     owner: caller.name,
-    allowance: { ...caller.allowance, maxDelayMs: Math.min(caller.allowance.maxDelayMs, patienceMs) },
+    allowance:
+      caller.allowance.maxDelayMs > patienceMs && caller.allowance.rate
+        ? { ...caller.allowance, maxDelayMs: patienceMs }
+        : caller.allowance,
     priority: request.priority ?? (wait ? 'high' : 'low'),
     pollable,
     spec: Object.assign({ webhook }, request.spec, context.tracing),

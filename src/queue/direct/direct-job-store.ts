@@ -1,8 +1,11 @@
 // A plain call ends with its connection, and the gateway holds its bytes, so storing it buys only order
 // in a burst and a retry. This store sends it straight to a slice that has credit, and to Redis otherwise.
+
 import type { Duplex } from 'node:stream';
-import { type Job, newJobId, withoutVersion } from '../../core/job.ts';
+import { Accumulator } from '../../core/accumulator.ts';
+import { type Job, newJobId, type Target, withoutVersion } from '../../core/job.ts';
 import type { NewJob, QueueOverview, Submission, Wait } from '../../core/job-store.ts';
+import { limits } from '../../core/limits.ts';
 import { RedisJobStore } from '../job-store.ts';
 import { Counters } from '../redis/counters.ts';
 import { chooseSlice } from './choose-slice.ts';
@@ -17,9 +20,19 @@ const overdue: Answer = {
 const mayGoDirect = ({ pollable, priority, allowance, spec, cache }: NewJob) =>
   !pollable && priority === 'high' && !allowance.rate && !spec.webhook && !cache;
 
+type Ends = Record<'succeeded' | 'failed' | 'withdrawn', number>;
+
 export class DirectJobStore extends RedisJobStore {
   #slices: SliceClient[] = [];
   readonly #counters = new Counters(this.link);
+  readonly #ends = new Accumulator(
+    limits.tickMs / 4,
+    () => new Map<Target, Ends>(),
+    (ends) => this.#count(ends),
+  );
+  /** Nobody can ask for a direct call by its id, so counting is as good as random, and quicker. */
+  readonly #idStart = newJobId().slice(12);
+  #sent = 0;
 
   /** `socket` leads to a consumer that has just been started. */
   connect(socket: Duplex): void {
@@ -38,7 +51,7 @@ export class DirectJobStore extends RedisJobStore {
   }
 
   override async overview(): Promise<QueueOverview> {
-    await this.#counters.flush();
+    await this.#ends.flush();
     const overview = await super.overview();
     for (const { credit, running } of this.#slices) {
       const backlog = overview.backlogs.find(({ target }) => target === credit?.target);
@@ -54,12 +67,28 @@ export class DirectJobStore extends RedisJobStore {
 
   override async close(): Promise<void> {
     await super.close();
-    await this.#counters.flush();
+    await this.#ends.flush();
+  }
+
+  /** Under the names that the scripts use for the jobs that go through Redis. */
+  #count(ends: Map<Target, Ends>): Promise<void> {
+    for (const [target, { succeeded, failed, withdrawn: abandoned }] of ends) {
+      const accepted = succeeded + failed + abandoned;
+      for (const [what, count] of Object.entries({
+        direct: accepted,
+        accepted,
+        succeeded,
+        failed,
+        abandoned,
+      }))
+        this.#counters.add(`${what}|${withoutVersion(target)}`, count);
+    }
+    return this.#counters.flush();
   }
 
   async #send(slice: SliceClient, job: NewJob, wait: Wait): Promise<Submission> {
     const { target, owner, priority, spec, timeoutMs = Infinity } = job;
-    const [id, createdAt] = [newJobId(), Date.now()];
+    const [id, createdAt] = [this.#idStart + (this.#sent++).toString(16).padStart(12, '0'), Date.now()];
     const ms = Math.min(timeoutMs, wait.timeoutMs);
     const answered = slice.send({ type: 'call', id, target, spec, ms }, job.payload, job.rows);
     const timer = setTimeout(() => slice.withdraw(id, timeoutMs <= wait.timeoutMs ? overdue : undefined), ms);
@@ -77,9 +106,9 @@ export class DirectJobStore extends RedisJobStore {
       };
       return super.submit(rest, { ...wait, timeoutMs: left(wait.timeoutMs) });
     }
-    const model = withoutVersion(target);
-    for (const what of ['direct', 'accepted', answer.state === 'withdrawn' ? 'abandoned' : answer.state])
-      this.#counters.add(`${what}|${model}`, 1);
+    const ends = this.#ends.pending.get(target) ?? { succeeded: 0, failed: 0, withdrawn: 0 };
+    ends[answer.state]++;
+    this.#ends.pending.set(target, ends);
     const sent: Job = {
       id,
       target,
