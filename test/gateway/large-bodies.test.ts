@@ -186,20 +186,24 @@ describe('with no worker', () => {
   });
 
   it('reads the catalogue for few of many refusals and probes', async () => {
-    // Only that script lists a hash's values, and it lists two.
+    // Only that script lists a hash's values, and it lists three.
     const readings = async () =>
-      Number(/hvals:calls=(\d+)/.exec(await redis.client.info('commandstats'))[1]) / 2;
+      Number(/hvals:calls=(\d+)/.exec(await redis.client.info('commandstats'))[1]) / 3;
     const [before, startedAt] = [await readings(), Date.now()];
     for (const _ of range(50)) {
       expect((await gateway.predict('same', { x: [1] })).status).toBe(422);
       expect((await gateway.get('/readyz?workers=optional')).status).toBe(200);
     }
     await Promise.all(range(20).map(() => gateway.predict('none', {})));
-    expect((await readings()) - before).toBeLessThan(10 + (Date.now() - startedAt) / 250);
+    expect((await readings()) - before).toBeLessThan(10 + (Date.now() - startedAt) / 20);
   });
 
   it('finds a model that was published after its last reading', async () => {
-    const entry = { ...JSON.parse(await redis.client.hget('{sluice}:models', 'same')), name: 'fresh' };
+    const entry = {
+      ...JSON.parse(await redis.client.hget('{sluice}:models', 'same')),
+      name: 'fresh',
+      version: 'f'.repeat(64),
+    };
     await gateway.get('/v1/status');
     await redis.client.hset('{sluice}:models', 'fresh', JSON.stringify(entry));
     expect((await gateway.create('fresh', { x: ['a'] })).status).toBe(201);

@@ -5,8 +5,8 @@ import type { JobStore } from '../../core/job-store.ts';
 
 export const CATALOGUE_AGE_MS = {
   toAdmit: 1000,
-  /** Health stays green on a dead Redis for no longer than this. */
-  toReportReady: 250,
+  /** Enough to bound what a flood of probes costs. Health is green on a dead service for no longer. */
+  toReportReady: 20,
   toRefuseInput: 250,
 };
 /** Refusals that need a reading newer than their request wait this long, and so share one. */
