@@ -38,10 +38,11 @@ async function installPeers() {
 }
 
 async function stockInt8(graph) {
-  const path = join(cache, `int8-${digest(graph, QUANTIZER)}.onnx`);
+  const script = here('python/quantize.py');
+  const path = join(cache, `int8-${digest(graph, QUANTIZER, readFileSync(script, 'utf8'))}.onnx`);
   if (existsSync(path)) return path;
   const draft = `${path}.part.onnx`;
-  await runToEnd(await pythonWith(...QUANTIZER), [here('python/quantize.py'), graph, draft], {
+  await runToEnd(await pythonWith(...QUANTIZER), [script, graph, draft], {
     env: { ORT_DISABLE_TELEMETRY: '1' },
   });
   renameSync(draft, path);

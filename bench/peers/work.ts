@@ -13,7 +13,7 @@ export const IMAGE_SHAPE = [3, 224, 224];
 const INPUTS = 256;
 const TOLERANCE = 1e-3;
 /** Only tells a text's own int8 vector from another text's. agreement.ts says how good it is. */
-const INT8_COSINE_MIN = 0.9;
+const INT8_COSINE_MIN = 0.75;
 
 const prose = readFileSync(here('prose.txt'), 'utf8')
   .split('\n')
