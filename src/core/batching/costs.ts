@@ -15,6 +15,8 @@ export class BatchCosts {
   /** Milliseconds per unit, for batches of about 2^index units. */
   readonly #msPerUnit: (number | undefined)[] = [];
   #batches = 0;
+  /** Read for every job, and changed only by `record`. */
+  #limits: BatchLimits | undefined;
 
   /** `unit` is the cost of one row of the probe that timing starts with. */
   constructor(
@@ -35,29 +37,20 @@ export class BatchCosts {
     const size = Math.round(Math.log2(units));
     if (!(size >= 0)) return;
     this.#batches++;
+    this.#limits = undefined;
     this.#msPerUnit[size] = Math.min(
       (ms + this.overheadMs) / units,
       (this.#msPerUnit[size] ?? Infinity) * FORGETTING,
     );
   }
 
-  /** The smallest size that is about as quick as any; one more if the largest tried is still the best. */
   get cap(): number {
-    const quickest = Math.min(...this.#affordable().map(([, ms]) => ms));
-    const [size = 0, ms = 0] = this.#affordable().find(([, ms]) => ms <= quickest * WORTHWHILE_GAIN) ?? [];
-    const larger = this.#msPerUnit[size + 1];
-    const isDue = larger === undefined || this.#batches % EXPLORE_EVERY === 0;
-    // At best, an untried size takes no longer than this one.
-    const explores = isDue && this.#affords(size + 1, Math.min(ms, larger ?? ms / 2));
-    return this.unit * 2 ** (explores ? size + 1 : size);
+    return this.limits.cost;
   }
 
   get limits(): BatchLimits {
-    const single = this.#msPerUnit[0] ?? 0;
-    const quickest = Math.min(single, ...this.#affordable().map(([, ms]) => ms));
-    const costOfARun = quickest > 0 ? (single / quickest - 1) * this.unit : 0;
-    // A piece left out shares the cost of its run with others, so it is spared only part of that.
-    return { cost: this.cap, rows: this.maxRows, waste: costOfARun / 4 };
+    this.#limits ??= { cost: this.#bestCost(), rows: this.maxRows, waste: this.#wasteAllowed() };
+    return this.#limits;
   }
 
   /** Whether a batch of 2^size units is worth timing, given those timed so far. */
@@ -68,6 +61,25 @@ export class BatchCosts {
       last * WORTHWHILE_GAIN < twoBack &&
       (size < 2 || this.#affords(size, last / 2))
     );
+  }
+
+  /** The smallest size that is about as quick as any; one more if the largest tried is still the best. */
+  #bestCost(): number {
+    const quickest = Math.min(...this.#affordable().map(([, ms]) => ms));
+    const [size = 0, ms = 0] = this.#affordable().find(([, ms]) => ms <= quickest * WORTHWHILE_GAIN) ?? [];
+    const larger = this.#msPerUnit[size + 1];
+    const isDue = larger === undefined || this.#batches % EXPLORE_EVERY === 0;
+    // At best, an untried size takes no longer than this one.
+    const explores = isDue && this.#affords(size + 1, Math.min(ms, larger ?? ms / 2));
+    return this.unit * 2 ** (explores ? size + 1 : size);
+  }
+
+  #wasteAllowed(): number {
+    const single = this.#msPerUnit[0] ?? 0;
+    const quickest = Math.min(single, ...this.#affordable().map(([, ms]) => ms));
+    const costOfARun = quickest > 0 ? (single / quickest - 1) * this.unit : 0;
+    // A piece left out shares the cost of its run with others, so it is spared only part of that.
+    return costOfARun / 4;
   }
 
   #affords(size: number, msPerUnit: number): boolean {
