@@ -1,10 +1,13 @@
 // Redis's own time for each script, with one model's backlog held by one key and by a thousand.
 
-import { openQueue, succeeded } from '../../test/queue/support.ts';
+import { register } from 'node:module';
 import { range } from '../../test/support/loops.ts';
 import { startRedis } from '../../test/support/redis.ts';
 import { percentile } from '../load.ts';
 import { report } from '../report.ts';
+
+register('../lua-loader.mjs', import.meta.url);
+const { openQueue, succeeded } = await import('../../test/queue/support.ts');
 
 const BACKLOG = 30_000;
 const [ROUNDS, CALLS] = [9, 60];
