@@ -60,6 +60,8 @@ it('a small result is stored and read ahead of large ones that end with it', asy
   );
   loop.close();
   expect((await orderOf([...calls.entries()]))[0]).toBe(12);
+  const [small, last] = await Promise.all([calls[12], calls[11]]);
+  expect(small.finishedAt).toBeLessThan(last.finishedAt);
   for (const { output } of await Promise.all(calls.slice(0, 12))) expect(large.equals(output)).toBe(true);
   await loop.done;
 });
