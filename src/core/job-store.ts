@@ -38,6 +38,8 @@ export interface Wait {
   onHangUp(stop: () => void): void;
   /** Receives what a worker streams ahead of the result. Chunks keep their order, but can be lost with Redis. */
   onChunk?(chunk: Uint8Array): void;
+  /** Called once a submitted job is written. A payload that is not small is emptied then. */
+  onStored?(): void;
 }
 
 /** Where a key stands against its rate. */

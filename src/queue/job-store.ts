@@ -14,6 +14,7 @@ import type {
 import { limits } from '../core/limits.ts';
 import type { UpstreamUse } from '../core/relay/pacing.ts';
 import { formatDuration, quote } from '../core/text.ts';
+import { SMALL_BYTES } from '../core/upload-budget.ts';
 import { RedisAdministration } from './catalogue/administration.ts';
 import { type CatalogueCache, readCatalogue } from './catalogue/catalogue.ts';
 import { RedisFileStore } from './files/files.ts';
@@ -168,7 +169,9 @@ export class RedisJobStore implements JobStore {
    * Whether running it twice would cost only time. An upstream may act on a call, and a rate would be spent twice.
    * At the stricter levels of durability, results are always read from Redis.
    */
-  #isRerunnable({ target, pollable, idempotency, allowance, spec }: NewJob): boolean {
+  #isRerunnable({ target, pollable, idempotency, allowance, spec, payload }: NewJob): boolean {
+    // The gateway does not keep a larger payload while it waits.
+    if (payload.length > SMALL_BYTES) return false;
     const isPlain = !pollable && !idempotency && !spec.webhook && !allowance.rate;
     return isPlain && target.startsWith('model.') && this.link.address.durability === 'written';
   }
@@ -184,6 +187,7 @@ export class RedisJobStore implements JobStore {
         this.#waiters.channel.address,
         rerunnable,
       );
+      wait.onStored?.();
       if (stored.id !== id)
         return { job: await this.read(stored.id, job.owner, { ...wait, timeoutMs: waiter.msLeft }) };
       const current = await this.#waitFor(waiter, stored, job.pollable);

@@ -164,6 +164,8 @@ it('refuses a result of 60 million floats by its count, on every protocol', asyn
     expect(headers.get('sluice-error')).toBe('result_too_large');
     expect(text).toContain('60,000,000 values');
   }
+  const { models } = (await gateway.get('/v1/status')).body;
+  expect(models.find(({ name }) => name === 'huge').unbatched_because).toContain('too large');
 });
 
 describe('with no worker', () => {
@@ -196,6 +198,12 @@ describe('with no worker', () => {
     }
     await Promise.all(range(20).map(() => gateway.predict('none', {})));
     expect((await readings()) - before).toBeLessThan(10 + (Date.now() - startedAt) / 20);
+  });
+
+  it('ends a turn when its job is written, though the caller still waits', async () => {
+    const waiting = range(3).map(() => begin(gateway, textOf(5 * MiB), textOf(5 * MiB).length));
+    await until(async () => (await gateway.get('/v1/status')).body.models.some(({ queued }) => queued >= 3));
+    for (const { upload } of waiting) upload.destroy();
   });
 
   it('finds a model that was published after its last reading', async () => {

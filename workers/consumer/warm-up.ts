@@ -1,6 +1,9 @@
 // What is learnt by running a model before it serves: that it runs, whether it can batch, and how far.
+
 import { BatchCosts } from '../../src/core/batching/costs.ts';
 import { SetupError } from '../../src/core/errors.ts';
+import { limits } from '../../src/core/limits.ts';
+import { bytesIn } from '../../src/core/tensor/result-size.ts';
 import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
 import { type Engine, RunFailed } from '../engine/engine.ts';
 import type { Task } from '../models/tasks/task.ts';
@@ -29,7 +32,7 @@ function runOrRefusal(engine: Engine, feeds: Tensors): Promise<Tensors | RunFail
   });
 }
 
-async function runProbes(engine: Engine, task: Task): Promise<Probe[]> {
+async function runProbes(engine: Engine, task: Task): Promise<Probe[] | 'oversized'> {
   const startedAt = performance.now();
   const passed: Probe[] = [];
   let refusal: RunFailed | undefined;
@@ -37,6 +40,7 @@ async function runProbes(engine: Engine, task: Task): Promise<Probe[]> {
     if (passed.length >= 2 && performance.now() - startedAt > PROBING_MS) break;
     const outputs = await runOrRefusal(engine, feeds);
     if (outputs instanceof RunFailed) refusal ??= outputs;
+    else if (bytesIn(outputs) > limits.resultBytesMax) return 'oversized';
     else passed.push({ feeds, outputs: reduced(task, outputs, feeds) });
   }
   if (refusal && passed.length === 0 && !task.guessesProbes) {
@@ -110,6 +114,8 @@ async function timeBatches(engine: Engine, task: Task, probe: Probe, maxRows: nu
 /** Throws if the model cannot run at all. */
 export async function warmUp(engine: Engine, task: Task, maxRows: number): Promise<Batching> {
   const probes = await runProbes(engine, task);
+  // More probes, and then batches of them, would take gigabytes.
+  if (probes === 'oversized') return { unbatchedBecause: 'the outputs of one input are too large to batch' };
   const objection =
     maxRows === 1
       ? 'max_batch is 1'
