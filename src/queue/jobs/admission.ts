@@ -1,6 +1,6 @@
 import { type Refusal, refusalError } from '../../core/admission.ts';
 import type { QueueSettings } from '../../core/config/redis.ts';
-import { SluiceError } from '../../core/errors.ts';
+import { messageOf, SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
 import type { KeyLimits, NewJob, RateStatus, Submission } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
@@ -15,6 +15,8 @@ import { jobOf, type NewRecord, type View } from './record.ts';
 interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
   record: NewRecord;
   allowance: KeyLimits;
+  /** Where the payload already lies, in place of the script's argument. */
+  staged?: { key: string; bytes: number };
 }
 type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; quota?: RateStatus };
 type Decision = Accepted | { replayed: View } | { reused: true } | Refusal;
@@ -97,11 +99,20 @@ export class Admission {
     return reply.result.outcomes.map((outcome) => [outcome, reply]);
   }
 
-  async #writeLarge(item: Item): Promise<Answer> {
+  async #writeLarge([entry, payload]: Item): Promise<Answer> {
     if (this.link.large.unwrittenBytes > limits.unwrittenBytesMax) {
       const message = `This gateway holds ${formatBytes(limits.unwrittenBytesMax)} of large inputs that wait for Redis, which is the most that it may. Send fewer at once.`;
       throw new SluiceError('queue_full', message, { retryAfterMs: 1000 });
     }
+    const staged = { key: this.link.keys.staged(entry.record.id), bytes: payload.length };
+    const item = await this.link.large.stage(staged.key, payload).then(
+      (): Item => [{ ...entry, staged }, new Uint8Array()],
+      (error): Item => {
+        // Only the script can make room in a full Redis, or say which bound is in the way.
+        if (/\bOOM\b/.test(messageOf(error))) return [entry, payload];
+        throw error;
+      },
+    );
     const [answer] = await this.#write([item], this.takeCollected());
     return answer as Answer;
   }

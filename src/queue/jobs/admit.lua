@@ -1,5 +1,5 @@
 -- Admits a group of jobs, each on its own merits.
--- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency? }], collected }, then each job's payload.
+-- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency?, staged? }], collected }, then each job's payload.
 -- `collected` names finished jobs whose callers have their results; they make room first.
 -- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
 -- or else { replayed: a view }, { reused } or { refused: the bound, … }.
@@ -31,6 +31,10 @@ local function schedule(owner, allowance)
   }
 end
 
+-- A staged payload comes alone, and before anything has changed.
+local staged = request.jobs[1].staged
+if staged and redis.call('STRLEN', staged.key) ~= staged.bytes then return redis.error_reply('it has lost the input') end
+
 proceedIfFull()
 prefetch(jobKey, request.collected)
 for _, id in ipairs(request.collected) do
@@ -53,6 +57,7 @@ end
 
 local function admit(entry, payload, order)
   local job, allowance = entry.record, entry.allowance
+  local inputBytes = staged and staged.bytes or #payload
   if entry.idempotency then
     job.idempotencyKey = prefix .. 'idempotency:' .. job.owner .. ':' .. entry.idempotency.key
     job.fingerprint = entry.idempotency.fingerprint
@@ -70,7 +75,7 @@ local function admit(entry, payload, order)
   -- However large results have been, a job must fit an empty queue.
   local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
   local resultBytes = math.ceil(math.min(job.rows * paceOf(job.target).rowBytes, reserveMax))
-  local bytes = OVERHEAD_BYTES + (job.echo and #payload + resultBytes or math.max(#payload, resultBytes))
+  local bytes = OVERHEAD_BYTES + (job.echo and inputBytes + resultBytes or math.max(inputBytes, resultBytes))
   local bound, limit = boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes)
   if bound then return full(bound, limit, job, bytes) end
   limit = queueLimit(request.maxBytes)
@@ -81,7 +86,7 @@ local function admit(entry, payload, order)
   end
 
   if slot.commit then slot.commit() end
-  job.state, job.attempts, job.inputBytes = 'queued', 0, #payload
+  job.state, job.attempts, job.inputBytes = 'queued', 0, inputBytes
   job.createdAt, job.startAt = now, now + math.floor(slot.delayUs / 1000)
   job.score = nowUs + slot.delayUs + order
   if entry.timeoutMs then
@@ -91,7 +96,12 @@ local function admit(entry, payload, order)
   if job.pollable then redis.call('ZADD', listKey(job.owner), nowUs + order, job.id) end
   if job.idempotencyKey then redis.call('SET', job.idempotencyKey, job.id) end
   charge(job, bytes)
-  put(inputKey(job.id), payload)
+  if staged then
+    redis.call('RENAME', staged.key, inputKey(job.id))
+    redis.call('PERSIST', inputKey(job.id))
+  else
+    put(inputKey(job.id), payload)
+  end
   saveJob(job)
   count('accepted', job.target)
   if not (job.cache and share(job)) then
@@ -103,6 +113,7 @@ end
 
 local outcomes = {}
 for i, entry in ipairs(request.jobs) do outcomes[i] = admit(entry, argument(i - 1), i) end
+if staged then redis.call('DEL', staged.key) end
 enterLanes(admitted)
 for target, jobs in pairs(newJobs) do wakeWorkerFor(target, jobs) end
 for _, outcome in ipairs(outcomes) do

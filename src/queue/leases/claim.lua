@@ -65,17 +65,22 @@ local function choose(id)
 end
 
 -- Gives the chosen jobs to the lease. Each is attached as its payload, and listed as lease.ts's `ClaimedFields`.
+-- A large payload is left for the worker to fetch, since Lua would hold Redis up while it copied it.
 local function handOver()
-  local held = {}
-  prefetch(function(job) return inputKey(job.id) end, chosen)
+  local held, small = {}, {}
   for _, job in ipairs(chosen) do
-    if attach(get(inputKey(job.id))) then
+    if job.inputBytes <= request.attachedBytesMax then small[#small + 1] = job.id end
+  end
+  prefetch(inputKey, small)
+  for _, job in ipairs(chosen) do
+    local key, isLarge = inputKey(job.id), job.inputBytes > request.attachedBytesMax
+    if attach(isLarge and redis.call('EXISTS', key) == 1 and '' or get(key)) then
       job.state, job.turn, job.startedAt = 'running', token, now
       saveJob(job)
       held[#held + 1] = job.id
       claimed[#held] = {
-        job.id, job.owner, job.priority, job.spec, now - job.createdAt, job.startAt - job.createdAt, job.attempts,
-        job.deadline and job.deadline - now or false, job.note,
+        job.id, isLarge and job.inputBytes, job.owner, job.priority, job.spec, now - job.createdAt,
+        job.startAt - job.createdAt, job.attempts, job.deadline and job.deadline - now or false, job.note,
       }
     else
       fail(job, 'internal_error', 'Redis lost the input. Its maxmemory-policy must be noeviction.')

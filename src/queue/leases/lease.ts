@@ -56,11 +56,14 @@ interface SettleRequest extends Omit<Settlement, 'outcomes' | 'later'> {
   first: boolean;
   leave: boolean;
   wantBytes: number;
+  attachedBytesMax: number;
   outcomes: object[];
 }
 /** A list, and times as differences, because Lua is slow to write names and long numbers. */
 type ClaimedFields = [
   id: string,
+  /** Set if the payload was left out. */
+  largeBytes: number | false,
   owner: string,
   priority: Priority,
   spec: string,
@@ -73,7 +76,7 @@ type ClaimedFields = [
 type SettleResult = { lost: true } | ({ now: number; claimed: LuaList<ClaimedFields> } & Omit<Claim, 'jobs'>);
 
 function claimedJobOf(fields: ClaimedFields, target: Target, now: number, payload: Uint8Array): ClaimedJob {
-  const [id, owner, priority, spec, ageMs, delayMs, attempts, msToDeadline, note] = fields;
+  const [id, , owner, priority, spec, ageMs, delayMs, attempts, msToDeadline, note] = fields;
   return {
     id,
     target,
@@ -195,14 +198,21 @@ export class Lease {
       busyMs,
       want,
       wantBytes,
+      attachedBytesMax: limits.bytesPerWriteMax,
       busy,
     };
     const { result, attached } = await this.link.run(settleAndClaim, request, blobs);
     if ('lost' in result) return null;
     this.#joined = true;
     const { now, claimed, parked, nextStartMs, claimAgainMs } = result;
-    const jobs = listOf(claimed).map((fields, index) =>
-      claimedJobOf(fields, target, now, attached[index] ?? new Uint8Array()),
+    const list = listOf(claimed);
+    const payloads = list.map(([id, largeBytes], index) =>
+      largeBytes ? this.link.large.read(this.link.keys.input(id), largeBytes) : attached[index],
+    );
+    // A payload that has gone is that of a job that ended meanwhile.
+    const fetched = await Promise.all(payloads);
+    const jobs = list.flatMap((fields, index) =>
+      fetched[index] ? claimedJobOf(fields, target, now, fetched[index]) : [],
     );
     return { jobs, parked, nextStartMs, claimAgainMs };
   }

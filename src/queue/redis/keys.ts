@@ -10,6 +10,8 @@ export function keysUnder(prefix: string) {
     deliveries: `${base}deliveries`,
     reload: `${base}reload`,
     sweeper: `${base}sweeper`,
+    input: (id: string) => `${base}input:${id}`,
+    staged: (id: string) => `${base}staged:${id}`,
     output: (jobId: string) => `${base}output:${jobId}`,
     worker: (workerId: string) => `${base}worker:${workerId}`,
   };

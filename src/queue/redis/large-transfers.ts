@@ -11,6 +11,11 @@ const READ_BYTES_MAX = 4 * 1024 * 1024;
 /** A transfer lets smaller ones that come later go first, for a millisecond for each this many of its bytes. */
 const YIELD_BYTES_PER_MS = 10_000;
 
+/** Redis answers nobody else while it copies a value, so a long one moves in pieces of this size. */
+const PIECE_BYTES = 2 * 1024 * 1024;
+/** A staged value that no script has taken by then belongs to a process that died. */
+const STAGED_MS = 60_000;
+
 interface Transfer {
   isWrite: boolean;
   bytes: number;
@@ -49,8 +54,31 @@ export class LargeTransfers {
     );
   }
 
+  /** Writes a value for a script to rename, which spares Lua from copying it. */
+  stage(key: string, value: Uint8Array): Promise<void> {
+    const whole = Buffer.from(value.buffer, value.byteOffset, value.length);
+    return this.write(async (client) => {
+      await client.set(key, whole.subarray(0, PIECE_BYTES), 'PX', STAGED_MS);
+      for (let at = PIECE_BYTES; at < whole.length; at += PIECE_BYTES)
+        await Promise.all([
+          client.append(key, whole.subarray(at, at + PIECE_BYTES)),
+          client.pexpire(key, STAGED_MS),
+        ]);
+    }, whole.length);
+  }
+
+  /** For a value of `bytes` that is written once. Null if it has been deleted. */
   read(key: string, bytes: number): Promise<Buffer | null> {
-    return this.#enqueue(false, bytes, () => this.#connection.call((client) => client.getBuffer(key), bytes));
+    const readPieces: Command<Buffer | null> = async (client) => {
+      const whole = Buffer.allocUnsafeSlow(bytes);
+      for (let at = 0; at < bytes; at += PIECE_BYTES) {
+        const piece = await client.getrangeBuffer(key, at, at + PIECE_BYTES - 1);
+        if (piece.length !== Math.min(PIECE_BYTES, bytes - at)) return null;
+        piece.copy(whole, at);
+      }
+      return whole;
+    };
+    return this.#enqueue(false, bytes, () => this.#connection.call(readPieces, bytes));
   }
 
   close(): void {
