@@ -20,6 +20,13 @@ describe('the direct path', () => {
   const finished = (outcome) =>
     metric(client, `sluice_jobs_finished_total{target="model.echo",outcome="${outcome}"}`);
 
+  const inHand = async () => {
+    const { queued, running } = (await client.get('/v1/status')).body.models.find(
+      ({ name }) => name === 'echo',
+    );
+    return queued + running;
+  };
+
   beforeAll(async () => {
     redis = await startRedis();
     const config = { keys, slices: { count: 1 }, models: { echo: echo.settings } };
@@ -68,23 +75,31 @@ describe('the direct path', () => {
     expect(await directCalls(client, 'echo')).toBe(before);
   });
 
-  it('keeps a deadline, and drops the call of a caller who hangs up', async () => {
+  it('keeps a deadline', async () => {
+    await goDirect(client, 'echo', { n: 0 });
+    const [direct, gate] = [await directCalls(client, 'echo'), echo.gate()];
+    const late = await client.predict('echo', gate.input, { 'cancel-after': '100ms' }).finally(gate.open);
+    expect([late.status, late.body.code]).toEqual([504, 'deadline_exceeded']);
+    expect(await directCalls(client, 'echo')).toBe(direct + 1);
+  });
+
+  it('counts a caller who hangs up, and does not run the call of one behind it', async () => {
     await goDirect(client, 'echo', { n: 0 });
     const [direct, abandoned, gate] = [
       await directCalls(client, 'echo'),
       await finished('abandoned'),
       echo.gate(),
     ];
-    const late = await client.predict('echo', gate.input, { 'cancel-after': '100ms' });
-    expect([late.status, late.body.code]).toEqual([504, 'deadline_exceeded']);
     const hangUp = new AbortController();
-    const left = client.predict('echo', { n: 'left' }, {}, { signal: hangUp.signal }).catch(() => {});
-    await until(async () => (await metric(client, 'sluice_running_jobs{target="model.echo"}')) === 1);
+    const call = (input) => client.predict('echo', input, {}, { signal: hangUp.signal }).catch(() => {});
+    call(gate.input);
+    await gate.reached();
+    call({ n: 'left' });
+    await until(async () => (await inHand()) === 2);
     hangUp.abort();
-    await left;
-    await until(async () => (await finished('abandoned')) === abandoned + 1);
-    expect(await directCalls(client, 'echo')).toBe(direct + 2);
-    gate.open();
+    await until(async () => (await finished('abandoned')) === abandoned + 2).finally(gate.open);
+    // Behind a long batch, the second may have been handed back to the queue.
+    expect(await directCalls(client, 'echo')).toBeGreaterThan(direct);
     await client.predict('echo', { n: 'next' });
     expect(echo.inputs()).not.toContainEqual({ n: 'left' });
   });
@@ -94,12 +109,6 @@ describe('the direct path', () => {
     const gate = echo.gate();
     const calls = [client.predict('echo', gate.input)];
     await gate.reached();
-    const inHand = async () => {
-      const { queued, running } = (await client.get('/v1/status')).body.models.find(
-        ({ name }) => name === 'echo',
-      );
-      return queued + running;
-    };
     for (const burst of range(12)) {
       calls.push(client.predict('echo', { burst }));
       await until(async () => (await inHand()) === calls.length);

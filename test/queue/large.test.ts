@@ -131,5 +131,6 @@ it('a broken connection is not taken for such a limit', async () => {
   proxy.cut();
   expect((await submitted).code).toBe('redis_unavailable');
   const queued = await until(() => queue.store.overview().catch(() => null));
-  expect(queued.backlogs).toMatchObject([{ queued: 2 }]);
+  // The connection broke while the input was being staged, so its job was never admitted.
+  expect(queued.backlogs).toMatchObject([{ queued: 1 }]);
 });
