@@ -105,10 +105,9 @@ export async function contest(run, servers, names) {
     journal.forEach([server], async () => {
       for (const row of rows) await pool.add(server, best[server.id][row.name], row.work);
     });
-  // Sluice times its batches as it starts, so it starts alone.
-  for (const server of servers.filter(({ isPeer }) => !isPeer)) await startAll(server);
-  const peers = servers.filter(({ isPeer }) => isPeer);
-  await inParallel(peers.length, STARTS_AT_ONCE, (index) => startAll(peers[index]));
+  for (const server of servers.filter(({ startsAlone }) => startsAlone)) await startAll(server);
+  const others = servers.filter(({ startsAlone }) => !startsAlone);
+  await inParallel(others.length, STARTS_AT_ONCE, (index) => startAll(others[index]));
 
   function turn(server, row, measure) {
     const setting = best[server.id][row.name];

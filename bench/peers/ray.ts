@@ -34,6 +34,7 @@ export function rayEnvironment() {
     RAY_USAGE_STATS_ENABLED: '0',
     // One machine, so that it takes loopback for its address and seeks no route outward.
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: '0',
+    RAY_raylet_start_wait_time_s: '180',
     // So that a pause is not taken for a death.
     RAY_health_check_failure_threshold: '100000',
     RAY_gcs_rpc_server_reconnect_timeout_s: '3600',

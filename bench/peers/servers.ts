@@ -49,6 +49,8 @@ const gunicorn = ({ port, workers }) => [
 export const SLUICE = {
   id: 'sluice',
   name: 'Sluice',
+  // It times its batches as it starts.
+  startsAlone: true,
   settings: () => [{}],
   request: (input) => requestBytes('POST', '/predictions/m', isText(input) ? { text: input } : { x: input }),
   answer: (reply) => reply.y ?? reply,
@@ -85,6 +87,8 @@ export const SERVERS = [
     // Without this file, Ray asks the cloud metadata addresses where it is.
     files: { 'ray_bootstrap_config.yaml': 'cluster_name: bench\n' },
     env: rayEnvironment,
+    // On busy cores, its start runs into its own time limits.
+    startsAlone: true,
   }),
   peer('triton', 'Triton', {
     request(input) {
