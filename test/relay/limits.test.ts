@@ -121,6 +121,7 @@ describe.concurrent('an upstream', () => {
   test('with no limit configured has its rate learnt, and fails no caller', async () => {
     expect(statusesOf(await burst('unknown', 40))).toEqual([200]);
     const refused = mocks.unknown.calls.length - 40;
+    expect(refused).toBeLessThan(20);
     // A machine too busy to reach the limit has nothing to learn.
     await until(async () => {
       const { learnt_rate, refusals, sends } = await statusOf(gateway, 'unknown');

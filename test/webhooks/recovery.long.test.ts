@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { afterEach, expect, test } from 'vitest';
 import { identity } from '../support/graphs.ts';
+import { range } from '../support/loops.ts';
 import { cleanUp, cpuMsOf, signal, until } from '../support/processes.ts';
 import { startReceiver, webhookSecret } from '../support/receiver.ts';
 import { startRedis } from '../support/redis.ts';
@@ -134,14 +135,17 @@ test('retries end at retry_for, and then Redis returns to its baseline', async (
     webhooks: { concurrency: 4, timeout: '2s', retry_for: '8s' },
   });
   const hanging = await startReceiver(() => undefined);
-  const healthy = await startReceiver();
+  const flaky = await startReceiver(({ attempt }) => (attempt === 1 ? 500 : 204));
   const doomed = await submit(gateway, hanging.url);
 
   // It has outlived keep_results by now.
   const delivery = await deliveryEnded(gateway, doomed);
   expect(delivery).toMatchObject({ status: 'failed', last_status: null, next_attempt_at: null });
   expect(delivery.last_error).toContain('webhooks.timeout');
-  for (const id of await submitMany(gateway, healthy.url, 200)) await healthy.received(id);
+  // A few at a time, so that no retry waits out retry_for behind the others on a busy machine.
+  for (const _ of range(10)) {
+    for (const id of await submitMany(gateway, flaky.url, 20)) await flaky.received(id, 2);
+  }
 
   await until(async () => (await redis.client.exists('{sluice}:bytes')) === 0, 'retention to end');
   const left = await redis.client.keys('*');
@@ -151,9 +155,8 @@ test('retries end at retry_for, and then Redis returns to its baseline', async (
     ),
   ).toEqual([]);
   expect(await redis.client.xlen('{sluice}:bull:webhooks:events')).toBeLessThan(300);
-  await until(async () => (await counted('delivered')) >= 200);
-  expect(await counted('retried')).toBeGreaterThanOrEqual(delivery.attempts - 1);
-  expect(await counted('failed')).toBe(1);
+  expect([await counted('delivered'), await counted('failed')]).toEqual([200, 1]);
+  expect(await counted('retried')).toBeGreaterThanOrEqual(200 + delivery.attempts - 1);
 });
 
 test('10,000 deliveries to a hanging receiver delay no others, cost no CPU, and count as bytes', async () => {
