@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { launch, onCleanUp, root } from '../support/processes.ts';
+import { FAULTS } from './plan.ts';
 
 async function chaos(flags) {
   const run = launch(process.execPath, ['--import', 'tsx', 'test/chaos/main.ts', ...flags.split(' ')], {
@@ -12,7 +13,7 @@ async function chaos(flags) {
 test('every promise holds through one fault of each kind', async () => {
   const { code, output } = await chaos('--seed 1 --jobs 1500 --duration 40 --settle 200');
   expect(code, output).toBe(0);
-  expect(output).toMatch(/^1500 jobs: .*\n20 faults/m);
+  expect(output).toMatch(new RegExp(`^${FAULTS.length} faults`, 'm'));
 });
 
 test('a broken recovery is caught', async () => {

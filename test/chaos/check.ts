@@ -1,34 +1,52 @@
 // Judges a run from its records alone.
 import { isDeepStrictEqual } from 'node:util';
+import { CASUALTY_CODES, explainsRepeat, explainsRetry, unexplained } from './casualties.ts';
+import { rightSummary } from './payloads.ts';
 import { ADDS } from './plan.ts';
 
 export const PROMISES = {
   unfinished: 'no final state',
   twice: 'two final states',
   wrong: 'wrong answer',
+  version: 'wrong version',
+  unexplained: 'failure that no fault explains',
   webhook: 'missing or bad webhook',
   upstream: 'upstream limit broken',
   repeated: 'POST sent twice',
   stalled: 'synchronous call timed out',
-  absent: 'process never came back',
+  absent: 'process or version never came',
+  unexercised: 'path not exercised',
 };
-
-/** Failures that the faults can rightly cause. Each is a final state, with its reason. */
-const CASUALTIES = ['too_many_attempts', 'engine_crashed', 'model_unavailable', 'outcome_unknown'];
 
 const WINDOW_MS = 1000;
 
 export const finalsOf = (job) =>
   [...job.sightings, ...job.deliveries, job.audit].filter((sighting) => sighting?.completedAt);
 
+const isVersioned = (job) => job.model === 'versioned' && !job.relay;
+
 function isRight(job, { status, code, answer }) {
+  // `isOfItsVersion` judges these.
+  if (status === 'refused' || (status === 'succeeded' && isVersioned(job))) return true;
   if (status === 'succeeded')
-    return isDeepStrictEqual(answer, [job.relay ? 2 * job.n : job.n + ADDS[job.model]]);
+    return isDeepStrictEqual(answer, rightSummary(job, job.relay ? job.n : ADDS[job.model]));
   if (status === 'canceled') return Boolean(job.cancels);
-  return CASUALTIES.includes(code) || (code === 'deadline_exceeded' && Boolean(job.expires));
+  // `checkFailures` bounds the casualties.
+  return CASUALTY_CODES.includes(code) || (code === 'deadline_exceeded' && Boolean(job.expires));
 }
 
-function* faultsOfJob(job) {
+function isOfItsVersion(job, { status, version, answer }, versions) {
+  if (status === 'refused') {
+    const successor = versions[versions.findIndex(({ hash }) => hash === job.version) + 1];
+    return successor?.from <= job.endedAt;
+  }
+  if (status !== 'succeeded') return true;
+  const named = version && versions.find(({ hash }) => hash === version);
+  if (!named || (job.version && job.version !== version)) return false;
+  return isDeepStrictEqual(answer, rightSummary(job, named.added));
+}
+
+function* faultsOfJob(job, { faults, versions }) {
   const finals = finalsOf(job);
   const [first] = finals;
   if (!first || (job.audit && !job.audit.completedAt)) return yield 'unfinished';
@@ -42,22 +60,62 @@ function* faultsOfJob(job) {
   ]);
   if (ends.some((end) => !isDeepStrictEqual(end, ends[0]))) yield 'twice';
   if (job.trouble || !finals.every((final) => isRight(job, final))) yield 'wrong';
+  if (isVersioned(job) && !finals.every((final) => isOfItsVersion(job, final, versions))) yield 'version';
 
   const sound = job.deliveries.every(
     (each) => each.completedAt && each.verified && each.webhookId === `msg_${job.id}`,
   );
-  const arrived = job.deliveries.some(({ accepted }) => accepted);
+  const [arrived, ...repeats] = job.deliveries.filter(({ accepted }) => accepted);
   const recorded = !job.audit || job.audit.delivery === 'delivered';
   if (job.webhook ? !(sound && arrived && recorded) : job.deliveries.length > 0) yield 'webhook';
+  if (repeats.some(({ at }) => !explainsRepeat(faults, arrived.at, at))) yield 'unexplained';
+}
+
+export const sumOf = (counters, ...names) =>
+  Object.entries(counters)
+    .filter(([counter]) => names.includes(counter.split('|')[0]))
+    .reduce((total, [, count]) => total + Number(count), 0);
+
+function* checkFailures({ jobs, faults, retries, counters, upstream }) {
+  const failures = jobs.flatMap((job) => {
+    const [{ status, code, completedAt } = {}] = finalsOf(job);
+    return status === 'failed'
+      ? [{ job, code, from: job.at, to: job.endedAt ?? Date.parse(completedAt) }]
+      : [];
+  });
+  const casualties = failures.filter(({ code }) => CASUALTY_CODES.includes(code));
+  for (const { job } of unexplained(casualties, faults, upstream.limit))
+    yield { promise: 'unexplained', job };
+  for (const retry of retries) if (!explainsRetry(faults, retry)) yield { promise: 'unexplained', retry };
+
+  // Only a plain call that was sent again leaves a job whose end nobody sees.
+  const plain = new Set(jobs.filter((job) => job.plain).map(({ n }) => n));
+  const allowed = failures.length + retries.filter(({ n }) => plain.has(n)).length;
+  const counted = sumOf(counters, 'failed', 'abandoned');
+  if (counted > allowed) yield { promise: 'unexplained', counted, allowed };
+}
+
+/** The plain calls to models that the `serve` answered, by the path that they took. */
+export function pathsOf({ jobs, counters }) {
+  const answered = jobs.filter(({ relay, answeredBy }) => !relay && answeredBy?.startsWith('serve')).length;
+  const direct = sumOf(counters, 'direct');
+  return { direct, queued: answered - direct };
+}
+
+function* checkPaths(records) {
+  for (const [path, calls] of Object.entries(pathsOf(records))) {
+    if (calls <= 0) yield { promise: 'unexercised', path };
+  }
+  const aimed = records.faults.filter(({ victim }) => victim.startsWith('direct'));
+  const nameOf = ({ harm, victim }) => `${harm} ${victim}`;
+  const met = new Set(aimed.filter(({ metDirect }) => metDirect).map(nameOf));
+  for (const path of new Set(aimed.map(nameOf))) if (!met.has(path)) yield { promise: 'unexercised', path };
 }
 
 /** Redis's own totals, which also cover the jobs whose callers never heard back. */
 export function* checkTotals(counters) {
-  const sum = (...names) =>
-    Object.entries(counters)
-      .filter(([counter]) => names.includes(counter.split('|')[0]))
-      .reduce((total, [, count]) => total + Number(count), 0);
-  const [accepted, ended] = [sum('accepted'), sum('succeeded', 'failed', 'canceled', 'abandoned')];
+  const accepted = sumOf(counters, 'accepted');
+  const ended = sumOf(counters, 'succeeded', 'failed', 'canceled', 'abandoned');
   if (ended !== accepted) yield { promise: ended < accepted ? 'unfinished' : 'twice', accepted, ended };
 }
 
@@ -79,10 +137,16 @@ function* checkUpstream({ calls, limit, thaws }) {
 }
 
 /** Every broken promise, with its evidence. */
-export function check({ jobs, faults, counters, upstream }) {
+export function check(records) {
+  const { jobs, faults, versions, counters, upstream } = records;
   return [
-    ...jobs.flatMap((job) => [...faultsOfJob(job)].map((promise) => ({ promise, job }))),
+    ...jobs.flatMap((job) => [...faultsOfJob(job, records)].map((promise) => ({ promise, job }))),
     ...faults.filter(({ trouble }) => trouble).map((fault) => ({ promise: 'absent', fault })),
+    ...versions
+      .filter(({ isStillOffered }) => isStillOffered)
+      .map((version) => ({ promise: 'version', version })),
+    ...checkFailures(records),
+    ...checkPaths(records),
     ...checkTotals(counters),
     ...checkUpstream(upstream),
   ];
