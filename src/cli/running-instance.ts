@@ -27,6 +27,8 @@ export async function runningHosts(config: Config): Promise<HostStatus[]> {
   const socket = join(config.redis.data_dir, 'redis/redis.sock');
   const url = config.redis.url ?? (existsSync(socket) ? `unix://${socket}` : undefined);
   if (!url) return [];
-  const { hosts = [] } = await withRedis(config, url, readCatalogue).catch(() => ({ hosts: [] }));
+  const { hosts = [] } = await withRedis(config, url, (link) =>
+    readCatalogue(link, { anyOlderFormat: true }),
+  ).catch(() => ({ hosts: [] }));
   return hosts.filter(({ id }) => !config.redis.url || id.replace(/-[\da-f]+$/, '') === hostname());
 }

@@ -24,6 +24,8 @@ export interface NewJob {
   payload: Uint8Array;
   /** Rows or items in the input, to reserve room for the result. */
   rows: number;
+  /** How long it has already waited, which keeps its place in line. */
+  waitedMs?: number;
   /** The deadline, from now. */
   timeoutMs?: number;
   /** Both are hashes: of the caller's key, and of the request that it must keep naming. */

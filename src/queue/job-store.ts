@@ -65,7 +65,7 @@ export class RedisJobStore implements JobStore {
   readonly #hangUps: Releases;
   readonly #collected: Releases;
   readonly #counters: Counters;
-  #catalogueRead: Promise<Catalogue> | undefined;
+  #catalogueRead: { done: Promise<Catalogue>; readAt: number } | undefined;
 
   constructor(
     readonly link: RedisLink,
@@ -130,13 +130,18 @@ export class RedisJobStore implements JobStore {
   }
 
   async catalogue(maxAgeMs: number): Promise<Catalogue> {
+    // A reading is as old as the moment when it began.
+    const readAt = Date.now();
     const { latest } = this.cache;
-    if (latest && Date.now() - latest.readAt < maxAgeMs) return latest.catalogue;
-    this.#catalogueRead ??= readCatalogue(this.link).finally(() => {
-      this.#catalogueRead = undefined;
+    if (latest && readAt - latest.readAt < maxAgeMs) return latest.catalogue;
+    if (this.#catalogueRead && readAt - this.#catalogueRead.readAt < maxAgeMs)
+      return this.#catalogueRead.done;
+    const reading = { done: readCatalogue(this.link), readAt };
+    this.#catalogueRead = reading;
+    const catalogue = await reading.done.finally(() => {
+      if (this.#catalogueRead === reading) this.#catalogueRead = undefined;
     });
-    const catalogue = await this.#catalogueRead;
-    this.cache.latest = { catalogue, readAt: Date.now() };
+    this.cache.latest = { catalogue, readAt };
     return catalogue;
   }
 

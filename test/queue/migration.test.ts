@@ -1,7 +1,9 @@
 // test/compat/data.test.ts opens a release's real data. Here the backlog is large.
+
 import { beforeAll, expect, it } from 'vitest';
 import { range } from '../support/loops.ts';
 import { startRedis } from '../support/redis.ts';
+import { runSluice } from '../support/sluice.ts';
 import { labelsOf, openQueue, succeeded, target } from './support.ts';
 
 let redis;
@@ -56,4 +58,12 @@ it("counts a version's jobs under its model, and queues them apart", async () =>
   const { counters, backlogs } = await queue.store.overview();
   expect(counters).toEqual({ 'accepted|model.m': 3, 'canceled|model.m': 1, 'succeeded|model.m': 1 });
   expect(backlogs.filter(({ queued }) => queued > 0)).toMatchObject([{ target: `${target}@1`, queued: 1 }]);
+});
+
+it('is not started by sluice doctor, which only looks', async () => {
+  await redis.client.set('{sluice}:format', 1);
+  const doctor = await runSluice(['doctor', '--config', '/dev/null', '--redis', redis.url]);
+  await doctor.exited;
+  expect(doctor.output()).toContain('keeps an append-only file');
+  expect(await redis.client.get('{sluice}:format')).toBe('1');
 });

@@ -4,7 +4,7 @@ import { type Catalogue, canServe, modelHealth } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import type { Gateway } from '../gateway.ts';
 import { RouteGroup } from '../openapi/route-group.ts';
-import { CATALOGUE_AGE_MS, withCatalogue } from '../submit/catalogue.ts';
+import { nextCatalogue } from '../submit/catalogue.ts';
 
 const notReady = (why: string) => new SluiceError('not_ready', `Not ready: ${why}.`, { retryAfterMs: 1000 });
 
@@ -14,7 +14,7 @@ const started = new WeakSet<Gateway>();
 /** Throws unless a job can be stored, and `check` passes. */
 async function assertAccepting(c: Context, gateway: Gateway, check = (_: Catalogue) => {}): Promise<void> {
   if (gateway.isDraining()) throw notReady('this gateway is stopping');
-  return withCatalogue(gateway.store(c), check, CATALOGUE_AGE_MS.toReportReady);
+  check(await nextCatalogue(gateway.store(c)));
 }
 
 /** Throws unless a job can be stored, and a live worker can serve something. It names nothing, as it needs no key. */

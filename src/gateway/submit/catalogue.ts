@@ -3,19 +3,14 @@ import { type Catalogue, modelHealth } from '../../core/catalogue.ts';
 import { type ErrorCode, SluiceError } from '../../core/errors.ts';
 import type { JobStore } from '../../core/job-store.ts';
 
-export const CATALOGUE_AGE_MS = {
-  toAdmit: 1000,
-  /** Enough to bound what a flood of probes costs. Health is green on a dead service for no longer. */
-  toReportReady: 20,
-  toRefuseInput: 250,
-};
-/** Refusals that need a reading newer than their request wait this long, and so share one. */
+const CATALOGUE_AGE_MS = { toAdmit: 1000, toRefuseInput: 250 };
+/** Probes and refusals that need a reading newer than their request wait this long, and so share one. */
 const SHARED_READING_MS = 25;
 /** A model that has just been published, or has just loaded, would cure these. */
-const absences: ErrorCode[] = ['model_not_found', 'upstream_not_found', 'model_unavailable', 'not_ready'];
+const absences: ErrorCode[] = ['model_not_found', 'upstream_not_found', 'model_unavailable'];
 
 /** One that was read after this call began. */
-async function nextCatalogue(store: JobStore): Promise<Catalogue> {
+export async function nextCatalogue(store: JobStore): Promise<Catalogue> {
   const askedAt = Date.now();
   await new Promise((resolve) => setTimeout(resolve, SHARED_READING_MS));
   return store.catalogue(Date.now() - askedAt);

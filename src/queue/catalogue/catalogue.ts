@@ -12,8 +12,12 @@ function parseAll<T>(texts: LuaList<string>, nameOf: (entry: T) => string): T[] 
   return entries.sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
 }
 
-export async function readCatalogue(link: RedisLink): Promise<Catalogue> {
-  const { result } = await link.run(catalogue, {});
+/** `anyOlderFormat` is for a command that only looks: migrating would lock an older fleet out. */
+export async function readCatalogue(
+  link: RedisLink,
+  options: { anyOlderFormat?: true } = {},
+): Promise<Catalogue> {
+  const { result } = await link.run(catalogue, options);
   return reconcile({
     versions: parseAll(result.versions, (entry) => entry.version),
     models: parseAll(result.models, (model) => model.name),

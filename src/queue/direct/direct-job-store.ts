@@ -102,6 +102,7 @@ export class DirectJobStore extends RedisJobStore {
       const rest = {
         ...job,
         spec: { ...spec, note: answer.note },
+        waitedMs: now - createdAt,
         timeoutMs: job.timeoutMs && left(timeoutMs),
       };
       return super.submit(rest, { ...wait, timeoutMs: left(wait.timeoutMs) });

@@ -12,7 +12,7 @@ import admitSource from './admit.lua';
 import { readWhole } from './read.ts';
 import { jobOf, type NewRecord, type View } from './record.ts';
 
-interface Entry extends Pick<NewJob, 'timeoutMs' | 'idempotency'> {
+interface Entry extends Pick<NewJob, 'timeoutMs' | 'waitedMs' | 'idempotency'> {
   record: NewRecord;
   allowance: KeyLimits;
   /** Where the payload already lies, in place of the script's argument. */
@@ -60,7 +60,13 @@ export class Admission {
       rerunnable: rerunnable || undefined,
       cache: job.cache,
     };
-    const entry = { record, allowance, timeoutMs: timeoutMs && Math.ceil(timeoutMs), idempotency };
+    const entry = {
+      record,
+      allowance,
+      timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+      waitedMs: job.waitedMs,
+      idempotency,
+    };
     const [outcome, reply] = await (payload.length > limits.bytesPerWriteMax
       ? this.#writeLarge([entry, payload])
       : this.#writer.add([entry, payload], payload.length));

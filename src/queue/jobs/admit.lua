@@ -1,5 +1,5 @@
 -- Admits a group of jobs, each on its own merits.
--- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, idempotency?, staged? }], collected }, then each job's payload.
+-- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, waitedMs?, idempotency?, staged? }], collected }, then each job's payload.
 -- `collected` names finished jobs whose callers have their results; they make room first.
 -- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
 -- or else { replayed: a view }, { reused } or { refused: the bound, … }.
@@ -88,7 +88,7 @@ local function admit(entry, payload, order)
   if slot.commit then slot.commit() end
   job.state, job.attempts, job.inputBytes = 'queued', 0, inputBytes
   job.createdAt, job.startAt = now, now + math.floor(slot.delayUs / 1000)
-  job.score = nowUs + slot.delayUs + order
+  job.score = nowUs + slot.delayUs + order - (entry.waitedMs or 0) * 1000
   if entry.timeoutMs then
     job.deadline = now + entry.timeoutMs
     setDue(job.id, job.deadline)

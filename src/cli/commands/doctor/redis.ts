@@ -26,7 +26,7 @@ async function checkShared(config: Config, url: string): Promise<Finding[]> {
       config,
       url,
       // A script shows what INFO cannot: a newer format, a Cluster, or a user who may not run scripts.
-      (link) => readCatalogue(link).then(() => inspectRedis(link)),
+      (link) => readCatalogue(link, { anyOlderFormat: true }).then(() => inspectRedis(link)),
       (error) => {
         cause = messageOf(error);
       },

@@ -2,7 +2,7 @@
 
 import type { Context } from 'hono';
 import { z } from 'zod';
-import type { Catalogue, ModelEntry } from '../../../core/catalogue.ts';
+import type { ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import { parseJson } from '../../../core/json.ts';
 import { quote } from '../../../core/text.ts';
@@ -15,7 +15,7 @@ import { type ErrorShape, jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { type Details, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { assertReady } from '../../operations/health.ts';
-import { CATALOGUE_AGE_MS, withCatalogue } from '../../submit/catalogue.ts';
+import { nextCatalogue } from '../../submit/catalogue.ts';
 import type { Access, Caller } from '../../submit/context.ts';
 import { mayUseModel } from '../../submit/models.ts';
 import { findLoadedModel, resolveReference } from '../../submit/references.ts';
@@ -111,13 +111,10 @@ export function openInferenceRoutes(gateway: Gateway): RouteGroup {
     )
     .json(underModel('/ready'), 'Whether a model can serve', 'modelReady', async (c) => {
       const model = await modelIn(c);
-      const check = (catalogue: Catalogue) => {
-        const { name, state, reason } = repositoryEntry(model, catalogue);
-        // Clients look only at the status, so `ready: false` under a 200 would read as ready.
-        if (state === 'READY') return { name, ready: true as const };
-        throw new SluiceError('not_ready', `${quote(name)} is not ready. ${reason || 'It is loading.'}`);
-      };
-      return withCatalogue(gateway.store(c), check, CATALOGUE_AGE_MS.toReportReady);
+      const { name, state, reason } = repositoryEntry(model, await nextCatalogue(gateway.store(c)));
+      // Clients look only at the status, so `ready: false` under a 200 would read as ready.
+      if (state === 'READY') return { name, ready: true as const };
+      throw new SluiceError('not_ready', `${quote(name)} is not ready. ${reason || 'It is loading.'}`);
     })
     .json('POST /v2/repository/index', 'List the models', indexing, async (c) => {
       const caller = authenticate(c, gateway);
