@@ -24,7 +24,7 @@ const CRASHES_MAX = 3;
 /** While both priorities are in hand, one batch in this many is anchored on a background job. */
 const LOW_BATCH_EVERY = 5;
 /** Texts of unlike length need a choice to group from: this many, or what runs in this long. */
-const CHOICE = { rows: 64, ms: 300 };
+const CHOICE = { rows: 64, ms: 1000 };
 /** A quick model is given enough to outlast a round trip to Redis. */
 const ROUND_TRIP_MS = 3;
 const LOOK_AHEAD_ROWS_MAX = 512;
@@ -35,6 +35,8 @@ const ALONE = { cost: 0, rows: 1, waste: 0 };
 
 export class Batcher {
   readonly #jobs = new Map<string, ActiveJob>();
+  /** By key. */
+  readonly #lastOrders = new Map<string, number>();
   #pool: BatchItem[] = [];
   #preparing = 0;
   #running = false;
@@ -87,9 +89,13 @@ export class Batcher {
 
   add(job: ClaimedJob): void {
     const active = new ActiveJob(job, this.runner);
+    if (this.#jobs.size === 0) this.#lastOrders.clear();
+    // A key's jobs line up behind each other, so another key's first is not behind them all.
+    const order = Math.max(this.#rowsRun, (this.#lastOrders.get(job.owner) ?? -1) + 1);
+    this.#lastOrders.set(job.owner, order);
     this.#jobs.set(job.id, active);
     this.#preparing++;
-    active.prepare(this.#rowsRun).then(
+    active.prepare(order).then(
       (items) => {
         this.#preparing--;
         if (items.length === 0) this.#finish(active);

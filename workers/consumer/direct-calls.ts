@@ -64,14 +64,14 @@ export class DirectCalls {
       if (this.#held.size === 0) this.#announce();
       return;
     }
-    const { target, spec, ms } = message;
+    const { target, owner, spec, ms } = message;
     const now = Date.now();
     const job: ClaimedJob = {
       id,
       target,
       spec,
       payload,
-      owner: '',
+      owner,
       priority: 'high',
       state: 'running',
       attempts: 0,

@@ -90,7 +90,7 @@ export class DirectJobStore extends RedisJobStore {
     const { target, owner, priority, spec, timeoutMs = Infinity } = job;
     const [id, createdAt] = [this.#idStart + (this.#sent++).toString(16).padStart(12, '0'), Date.now()];
     const ms = Math.min(timeoutMs, wait.timeoutMs);
-    const answered = slice.send({ type: 'call', id, target, spec, ms }, job.payload, job.rows);
+    const answered = slice.send({ type: 'call', id, target, owner, spec, ms }, job.payload, job.rows);
     const timer = setTimeout(() => slice.withdraw(id, timeoutMs <= wait.timeoutMs ? overdue : undefined), ms);
     wait.onHangUp(() => slice.withdraw(id));
     const answer = await answered;

@@ -17,7 +17,8 @@ export interface Credit {
 
 export type ToSlice =
   /** Followed by the payload. `ms` is the time left. */
-  { type: 'call'; id: string; target: Target; spec: JobSpec; ms: number } | { type: 'drop'; id: string };
+  | { type: 'call'; id: string; target: Target; owner: string; spec: JobSpec; ms: number }
+  | { type: 'drop'; id: string };
 
 export type FromSlice =
   | { type: 'credit'; credit: Credit | null }
