@@ -9,7 +9,7 @@ import { jsonIn, rowsOf } from './formats.ts';
 import { linesOf } from './lines.ts';
 import { inputOf, type Reading, type Row, rowOf } from './row.ts';
 
-export interface Survey {
+export interface InputSummary {
   /** Changes if the input does. */
   digest: string;
   /** Its lines, or its files. */
@@ -21,7 +21,7 @@ export interface Source {
   /** One input, whose output needs no row number. */
   isSingle?: boolean;
   /** Absent for a stream, which can be read only once. */
-  survey?(): Promise<Survey>;
+  summarise?(): Promise<InputSummary>;
 }
 
 const IMAGE = /\.(jpe?g|jfif|png|webp|gif|tiff?|avif|hei[cf]|bmp)$/i;
@@ -60,7 +60,7 @@ function folderSource(folder: string, reading: Reading): Source {
     );
   return {
     rows: images.map((file) => imageRow(join(folder, file), file, reading)),
-    async survey() {
+    async summarise() {
       const hash = createHash('sha256');
       for (const file of images) {
         const stats = statSync(join(folder, file), { throwIfNoEntry: false });
@@ -79,7 +79,7 @@ async function* bytesOf(path: string): AsyncGenerator<Buffer> {
   }
 }
 
-async function surveyFile(path: string, encoding: string | undefined): Promise<Survey> {
+async function summariseFile(path: string, encoding: string | undefined): Promise<InputSummary> {
   const hash = createHash('sha256');
   let size = 0;
   for await (const { text } of linesOf(bytesOf(path), encoding)) {
@@ -120,5 +120,7 @@ export function openSource(argument: string, reading: Reading): Source {
     return { rows: [imageRow(argument, basename(argument), reading)], isSingle: true };
   }
   const rows = rowsOf(bytesOf(argument), argument, reading);
-  return stats.isFile() ? { rows, survey: () => surveyFile(argument, reading.flags.encoding) } : { rows };
+  return stats.isFile()
+    ? { rows, summarise: () => summariseFile(argument, reading.flags.encoding) }
+    : { rows };
 }

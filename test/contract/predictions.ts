@@ -47,7 +47,7 @@ export function predictionContract(service) {
     expect((await service.app.predict('next', gzipSync('{"x":[8]}'), headers)).body).toEqual({ y: [9] });
   });
 
-  test('a result too large for a letter arrives whole, by a wait and by a poll', async () => {
+  test('a result too large for a message arrives whole, by a wait and by a poll', async () => {
     const { app } = service;
     const x = Array.from({ length: 150_000 }, (_, index) => index);
     const expected = JSON.stringify({ y: x });

@@ -65,7 +65,7 @@ test('with no replica, nothing more is stored and nobody is told of a result', a
   const redis = await startRedis(promptSync);
   const replica = await startReplicaOf(redis);
   const model = observedModel();
-  // This worker waits for no replica, so it settles the job and sends the letter.
+  // This worker waits for no replica, so it settles the job and sends the message.
   const [gateway] = await Promise.all([
     startSluice('gateway', { redis, config: at('replicated') }),
     startHost(redis, { graphs: {}, config: { models: { m: model.settings } } }),

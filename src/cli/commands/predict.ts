@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { placeOf, type Row, type RowFlags } from '../../bulk/row.ts';
-import { openSource, type Source, type Survey } from '../../bulk/source.ts';
+import { openSource, type Source, type InputSummary } from '../../bulk/source.ts';
 import type { Environment } from '../../core/config/config.ts';
 import { messageOf, SetupError } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
@@ -60,7 +60,7 @@ async function openOutput(
   input: string,
   flags: PredictFlags,
   model: ListedModel,
-  survey: Survey | undefined,
+  inputSummary: InputSummary | undefined,
 ) {
   const { output, overwrite = false, format, column, id, header, decimal, encoding } = flags;
   if (output === undefined || output === '-') return standardOutput();
@@ -70,7 +70,7 @@ async function openOutput(
   const options = JSON.stringify({ format, column, id, header, decimal, encoding });
   return fileOutput(
     output,
-    survey && { input: survey.digest, "model's version": model.version, options },
+    inputSummary && { input: inputSummary.digest, "model's version": model.version, options },
     overwrite,
   );
 }
@@ -98,8 +98,8 @@ export async function predict(name: string, input: string, flags: PredictFlags, 
   try {
     const model = await describedModel(client, name, flags.patience, note);
     const source = openSource(input, { model, flags, note });
-    const survey = await source.survey?.();
-    output = await openOutput(input, flags, model, survey);
+    const inputSummary = await source.summarise?.();
+    output = await openOutput(input, flags, model, inputSummary);
     const { done, write, finish } = output;
     if (done.rows > 0) note(`Resuming after ${summaryOf(done)}.`);
 
@@ -115,7 +115,10 @@ export async function predict(name: string, input: string, flags: PredictFlags, 
       if ('error' in outcome && ++done.bad <= BAD_ROWS_SHOWN_MAX) {
         note(`${placeOf(row) ?? `row ${done.rows}`}: ${outcome.error}`);
       }
-      progress.update(summaryOf(done), survey && Math.min(1, (row.line ?? done.rows) / survey.size));
+      progress.update(
+        summaryOf(done),
+        inputSummary && Math.min(1, (row.line ?? done.rows) / inputSummary.size),
+      );
     });
     finish();
     progress.stop();
