@@ -12,6 +12,7 @@ import { directCalls, goDirect, metric } from './support.ts';
 const keys = {
   plain: { secret: 'plain-0123456789abcdef', admin: true },
   paced: { secret: 'paced-0123456789abcdef', rate: '1000/s' },
+  bounded: { secret: 'bounded-0123456789abcdef', max_bytes: '1MiB' },
 };
 
 describe('the direct path', () => {
@@ -68,10 +69,10 @@ describe('the direct path', () => {
     expect(direct.status).toBe(status);
   });
 
-  it('is not taken by a key with a rate', async () => {
+  it.each(['paced', 'bounded'])('is not taken by a %s key', async (key) => {
     await goDirect(client, 'echo', { n: 0 });
     const before = await directCalls(client, 'echo');
-    expect((await sluice.as(keys.paced.secret).predict('echo', { n: 1 })).status).toBe(200);
+    expect((await sluice.as(keys[key].secret).predict('echo', { n: 1 })).status).toBe(200);
     expect(await directCalls(client, 'echo')).toBe(before);
   });
 

@@ -63,7 +63,7 @@ export class HostedModels {
         return {
           model,
           ...model.candidate(now),
-          serving: loop && { forMs: now - loop.startedAt, idle: loop.isIdle },
+          serving: loop && { forMs: loop.heldMs(now), idle: loop.isIdle },
           demand: byNeed.find(({ target }) => targets.includes(target)),
         };
       });

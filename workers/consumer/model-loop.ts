@@ -23,11 +23,13 @@ const COURTESY_MS = 15;
  */
 const GATHER = { share: 0.2, msMin: 1, msMax: 20, msWellFed: 100 };
 
+const FIRST_BATCH_MS_MAX = 2000;
 /** Credit needs a lease, so a slice that has had direct calls keeps its lease for the next one. */
 const DIRECT_LINGER_MS = 60_000;
 
 export class ModelLoop extends LeaseLoop implements CallTaker {
-  readonly startedAt = performance.now();
+  readonly #startedAt = performance.now();
+  #hasRunBatch = false;
   readonly #batcher: Batcher;
   #holdClaimsUntil = 0;
   #gatherMs = 0;
@@ -50,6 +52,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
       onSuccess: (active) => listener.onSuccess(active),
       onFailure: () => listener.onFailure(),
       onBatch: (batch) => {
+        this.#hasRunBatch = true;
         this.#holdClaimsUntil = 0;
         this.#gatherMs = Math.min(GATHER.msMax, batch.ms * GATHER.share);
         this.activeAt = performance.now();
@@ -68,7 +71,13 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
   }
 
   get isIdle(): boolean {
-    return this.isEmpty && this.claimAt > 0;
+    return this.isEmpty && this.#isParked && this.claimAt > 0;
+  }
+
+  /** How long it has had the slice. That starts to count with a batch, or rivals could take turns doing nothing. */
+  heldMs(now: number): number {
+    const ms = now - this.#startedAt;
+    return this.#hasRunBatch || ms > FIRST_BATCH_MS_MAX ? ms : 0;
   }
 
   credit(): Credit | null {

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { placeOf, type Row, type RowFlags } from '../../bulk/row.ts';
-import { openSource, type Source, type InputSummary } from '../../bulk/source.ts';
+import { type InputSummary, openSource, type Source } from '../../bulk/source.ts';
 import type { Environment } from '../../core/config/config.ts';
 import { messageOf, SetupError } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';

@@ -16,9 +16,9 @@ const overdue: Answer = {
   report: { code: 'deadline_exceeded', error: 'The deadline passed before the job finished.' },
 };
 
-/** Everything else needs what only Redis has: a record, a schedule, a shared result or a place in line. */
+/** Everything else needs what only Redis has: a record, a key's schedule or bytes, a shared result or a place in line. */
 const mayGoDirect = ({ pollable, priority, allowance, spec, cache }: NewJob) =>
-  !pollable && priority === 'high' && !allowance.rate && !spec.webhook && !cache;
+  !pollable && priority === 'high' && !allowance.rate && !allowance.maxBytes && !spec.webhook && !cache;
 
 type Ends = Record<'succeeded' | 'failed' | 'withdrawn', number>;
 
