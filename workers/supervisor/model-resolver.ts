@@ -24,6 +24,8 @@ import { VersionStore } from './version-store.ts';
 
 const RETRY_MS = { first: 1000, max: 30_000 };
 
+const versionIn = (target: Target) => target.slice(target.indexOf('@') + 1);
+
 type Change = (assignment: ModelAssignment) => ModelAssignment;
 
 export class ModelResolver {
@@ -98,14 +100,15 @@ export class ModelResolver {
       this.#change(name, (assignment) => retireVersions(assignment, hasJobs, Date.now()));
     }
     for (const target of busy) {
-      const [name, version] = [targetName(target), target.slice(target.indexOf('@') + 1)];
+      const [name, version] = [targetName(target), versionIn(target)];
       const isMissing = () =>
         this.#byName.get(name)?.isReading === false && !this.#byName.get(name)?.held[version];
       const model = isMissing() && (await this.#store.find(version));
       if (model && isMissing())
         this.#change(name, (assignment) => withVersion(assignment, model, Date.now()));
     }
-    await this.#store.tidy([...this.#byName.values()].flatMap(({ held }) => Object.keys(held)));
+    const held = [...this.#byName.values()].flatMap((assignment) => Object.keys(assignment.held));
+    await this.#store.tidy([...held, ...busy.map(versionIn)]);
   }
 
   close(): void {
