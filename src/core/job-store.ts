@@ -102,6 +102,8 @@ export interface JobStore {
    */
   submit(job: NewJob, wait?: Wait): Promise<Submission>;
   read(id: string, owner: string | null, wait?: Wait): Promise<Job>;
+  /** The job that an idempotency key, given as its hash, already names. */
+  findByIdempotencyKey(owner: string, key: string): Promise<Job | null>;
   cancel(id: string, owner: string | null): Promise<Job>;
   redeliver(id: string, owner: string | null): Promise<Job>;
   /** Newest first. `next` is the `before` of the following page. */

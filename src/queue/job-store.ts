@@ -105,6 +105,13 @@ export class RedisJobStore implements JobStore {
     }
   }
 
+  async findByIdempotencyKey(owner: string, key: string): Promise<Job | null> {
+    const id = await this.link.connection.call((client) =>
+      client.get(this.link.keys.idempotency(owner, key)),
+    );
+    return id === null ? null : readJob(this.link, id, { owner });
+  }
+
   cancel(id: string, owner: string | null): Promise<Job> {
     return this.#change(cancel, id, owner);
   }

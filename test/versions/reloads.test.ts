@@ -71,6 +71,19 @@ it('finishes pinned jobs on a graph that has been overwritten, even if its engin
   await sluice.until(async () => (await admin.predict(`add/${version}`, { x: [0] })).status === 404);
 });
 
+it('gives a retry its job, though the version that it names has been replaced', async () => {
+  const { version } = await statusOf(admin, 'add');
+  const send = (key, fields, x = 0) =>
+    admin.post('/v1/predictions', { input: { x: [x] }, ...fields }, { 'idempotency-key': key });
+  const first = await send('first', { version });
+  put(sluice, 'add.onnx', plus(3));
+  await reload(admin);
+  for (const fields of [{ version }, { model: 'add', version }])
+    expect((await send('first', fields)).body.id).toBe(first.body.id);
+  expect((await send('first', { version }, 1)).body.code).toBe('idempotency_key_reused');
+  expect((await send('another', { version })).status).toBe(404);
+});
+
 it.each([
   ['named', 'weights.txt'],
   ['built', 'part-7.txt'],

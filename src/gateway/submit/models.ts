@@ -8,6 +8,7 @@ import { quote, suggest } from '../../core/text.ts';
 import { chooseVersion } from '../../core/versions.ts';
 import { withCatalogue } from './catalogue.ts';
 import type { Access, Caller, SubmitContext } from './context.ts';
+import { findFirstJob } from './retries.ts';
 import { type JobRequest, outputOf, type SubmitResult, submit } from './submit.ts';
 
 export const mayUseModel = ({ models }: Caller, name: string): boolean => !models || models.includes(name);
@@ -80,6 +81,14 @@ export async function submitToModel(context: SubmitContext, request: ModelReques
     const spec = { format, reply, version: model.version, pinned };
     // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
     return { target, spec, rows, cacheMs: model.cacheMs, ...request };
+  }).catch(async (refusal): Promise<JobRequest> => {
+    const { target, spec } = await findFirstJob(context, request.model, refusal);
+    return {
+      target,
+      spec: { format, reply, version: spec.version, pinned: spec.pinned },
+      rows: 1,
+      ...request,
+    };
   });
   return submit(context, jobRequest);
 }

@@ -6,6 +6,7 @@ import { clip, quote } from '../../core/text.ts';
 import { pollCatalogue } from './catalogue.ts';
 import type { Access, Caller } from './context.ts';
 import { findModel, lookUp } from './models.ts';
+import { findFirstJob, type RetryAccess } from './retries.ts';
 
 /** Triton's and TorchServe's clients send this for a model that has no numbered folders. */
 export const DEFAULT_NUMBER = '1';
@@ -40,13 +41,14 @@ function referenceIn(catalogue: Catalogue, caller: Caller, name: string, version
 
 /** What to submit to, for a name with perhaps a version beside it: a folder's number, or a hash. */
 export async function resolveReference(
-  { store, caller }: Access,
+  access: RetryAccess,
   { name, version }: { name: string; version?: string },
 ): Promise<string> {
   if (version === undefined) return name;
+  const { store, caller } = access;
   const reference = await pollCatalogue(store, READING_MS_MAX, (catalogue) =>
     referenceIn(catalogue, caller, name, version),
-  );
+  ).catch((refusal) => findFirstJob(access, version, refusal).then(() => version));
   if (reference) return reference;
   const message = `The files of version ${version} of ${quote(name)} have not been read. /v1/status says if they cannot be.`;
   throw new SluiceError('model_unavailable', message, { retryAfterMs: 5000 });

@@ -10,6 +10,7 @@ export function keysUnder(prefix: string) {
     deliveries: `${base}deliveries`,
     reload: `${base}reload`,
     sweeper: `${base}sweeper`,
+    idempotency: (owner: string, key: string) => `${base}idempotency:${owner}:${key}`,
     input: (id: string) => `${base}input:${id}`,
     staged: (id: string) => `${base}staged:${id}`,
     output: (jobId: string) => `${base}output:${jobId}`,
