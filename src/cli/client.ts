@@ -7,7 +7,9 @@ import type { Environment } from '../core/config/config.ts';
 import { tomlLayer } from '../core/config/layers.ts';
 import { parseConfig } from '../core/config/parse.ts';
 import { causeOf, SetupError } from '../core/errors.ts';
-import { isJsonObject, type Json, type JsonObject, parseJson } from '../core/json.ts';
+import { type Json, type JsonObject, objectIn } from '../core/json.ts';
+import { headerListOf } from '../core/relay/headers.ts';
+import { retryAfterMsOf } from '../core/relay/hints.ts';
 import type { Signature } from '../core/tensor/tensor.ts';
 import { quote, suggest } from '../core/text.ts';
 import { readText } from './settings/read-text.ts';
@@ -35,20 +37,6 @@ export interface ListedModel extends Pick<ModelEntry, 'name' | 'version' | 'task
 
 /** Twice the longest that a call asks the server to wait. */
 const SILENCE_MS = 60_000;
-
-function retryAfterMsOf(header: unknown): number | undefined {
-  const ms = /^\d+$/.test(String(header)) ? Number(header) * 1000 : Date.parse(String(header)) - Date.now();
-  return ms >= 0 ? ms : undefined;
-}
-
-function objectIn(text: string): JsonObject | undefined {
-  try {
-    const value = parseJson(text);
-    return isJsonObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
-}
 
 export class Client {
   readonly #dispatcher: Agent;
@@ -79,7 +67,7 @@ export class Client {
       const reply = await this.send(path, body, headers);
       const status = reply.statusCode;
       const parsed = objectIn(await reply.body.text());
-      const retryAfterMs = retryAfterMsOf(reply.headers['retry-after']);
+      const retryAfterMs = retryAfterMsOf(headerListOf(reply.headers), Date.now());
       if (parsed && (status < 300 || parsed.detail)) return { status, body: parsed, retryAfterMs };
       const detail = `${this.url} answered ${status}, and not as Sluice does. Check --url or SLUICE_URL.`;
       return { status: status < 300 ? 502 : status, body: { detail }, retryAfterMs };

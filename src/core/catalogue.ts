@@ -1,7 +1,9 @@
 // What workers publish in Redis, and what a gateway concludes from it without loading a model.
+
 import type { Agreement } from './agreement.ts';
 import type { ModelSettings, TaskName } from './config/models.ts';
 import type { Json } from './json.ts';
+import type { VendorName } from './relay/vendors/index.ts';
 import type { StageTotals } from './stages.ts';
 import type { Signature } from './tensor/tensor.ts';
 
@@ -45,6 +47,8 @@ export interface UpstreamEntry {
   /** As configured, such as "20/s". */
   limits: string[];
   concurrency?: number;
+  /** Unset if an earlier release published it. */
+  vendor?: VendorName;
 }
 
 export interface DeathReport {

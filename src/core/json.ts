@@ -79,6 +79,23 @@ export function parseJson(source: Uint8Array | string, what = 'The body'): Json 
   }
 }
 
+/** For text from elsewhere, which may not be JSON at all. */
+export function jsonIn(source: Uint8Array | string): Json | undefined {
+  try {
+    return parseJson(source);
+  } catch {
+    return undefined;
+  }
+}
+
+export function objectIn(source: Uint8Array | string): JsonObject | undefined {
+  const value = jsonIn(source);
+  return isJsonObject(value) ? value : undefined;
+}
+
+export const memberOf = (value: Json | undefined, key: string): Json | undefined =>
+  isJsonObject(value) ? value[key] : undefined;
+
 /** Text that is already JSON; `stringifyJson` copies it through unparsed. */
 export class RawJson {
   constructor(readonly text: string) {}

@@ -6,7 +6,9 @@ import { decodeMessage, encodeMessage, replyAsOutput } from '../../src/core/rela
 import { paceLimits, parseLimit, parseLimits } from '../../src/core/relay/pacing.ts';
 import { mayClimb, requestTarget } from '../../src/core/relay/path.ts';
 import { stepAfter } from '../../src/core/relay/retry.ts';
-import { costOf, estimateCost, reportedCost } from '../../src/core/relay/tokens.ts';
+import { costOf } from '../../src/core/relay/tokens.ts';
+import { usageIn } from '../../src/core/relay/usage.ts';
+import { assessCall } from '../../src/core/relay/vendors/assess.ts';
 import { credentialsOf, maskStream } from '../../workers/relay/credentials.ts';
 import { eventOf } from '../support/upstream.ts';
 
@@ -150,6 +152,12 @@ describe('hints', () => {
 });
 
 describe('tokens', () => {
+  const estimateCost = (headers, body, stated?) =>
+    assessCall('generic', { path: '', headers, body }, stated).cost;
+  function reportedCost(headers, body) {
+    const usage = usageIn({ status: 200, headers, body });
+    return usage && costOf(usage.input, usage.output);
+  }
   const chat = (content, rest) => json({ messages: [{ content }], ...rest });
 
   test('an estimate follows the text and reserves the whole output', () => {
@@ -180,6 +188,7 @@ describe('retries', () => {
   const settings = upstreamSettings.parse({ url: 'http://127.0.0.1' });
   const reply = (status, body = '', headers = []) => ({
     kind: 'reply',
+    refusal: status === 429 ? 'rate_limit' : undefined,
     reply: { status, headers, body: Buffer.from(body) },
   });
   const after = (result, more?) =>
@@ -211,7 +220,7 @@ describe('retries', () => {
 
   test('the delay has jitter, and a hopeless retry is not made', () => {
     expect([0, 1].map((random) => after(reply(503), { random }).delayMs)).toEqual([250, 500]);
-    expect(after(reply(429, '{"error":{"code":"insufficient_quota"}}')).next).toBe('answer');
+    expect(after({ ...reply(429), refusal: 'quota' }).next).toBe('answer');
     expect(after(reply(503, '', [['x-should-retry', 'false']])).next).toBe('answer');
     expect(after({ ...reply(429), retryAfterMs: 30_000 }, { msLeft: 20_000 }).next).toBe('fail');
   });

@@ -2,7 +2,13 @@
 import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
-import { type HeaderList, headerOf, isEncoded, replyHeaders } from '../../src/core/relay/headers.ts';
+import {
+  type HeaderList,
+  headerListOf,
+  headerOf,
+  isEncoded,
+  replyHeaders,
+} from '../../src/core/relay/headers.ts';
 import type { ReplyHead, UpstreamReply } from '../../src/core/relay/message.ts';
 import { maskBytes, maskStream, maskText } from './credentials.ts';
 import type { Upstream } from './upstream.ts';
@@ -10,9 +16,10 @@ import type { Upstream } from './upstream.ts';
 export function headOf(response: IncomingMessage, method: string, { credentials }: Upstream): ReplyHead {
   const { statusCode: status = 0, headersDistinct } = response;
   if (status < 200 || status > 599) throw new Error(`its status was ${status}`);
-  const headers = Object.entries(headersDistinct).flatMap(
-    ([name, values = []]): HeaderList => values.map((value) => [name, maskText(value, credentials)]),
-  );
+  const headers: HeaderList = headerListOf(headersDistinct).map(([name, value]) => [
+    name,
+    maskText(value, credentials),
+  ]);
   return { status, headers: replyHeaders(headers, method) };
 }
 

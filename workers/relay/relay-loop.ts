@@ -80,7 +80,7 @@ export class RelayLoop extends LeaseLoop {
   /** The gateway has checked the cost, but perhaps against limits that have changed since. */
   #admit(job: ClaimedJob): void {
     const call = new UpstreamCall(job, this.upstream, this.#permits);
-    const refusal = refusalOfCost(call.applicant.cost, this.upstream.limits, this.upstream.name);
+    const refusal = refusalOfCost(call.leastCost, this.upstream.limits, this.upstream.name);
     if (!refusal) this.#waiting.push(call);
     else
       this.settle({
@@ -96,7 +96,7 @@ export class RelayLoop extends LeaseLoop {
     const validMs = Math.min(VALID_MS.most, (VALID_MS.least + 2 * this.#roundTripMs) * 2 ** lapses);
     const askedAt = performance.now();
     this.#askAt = askedAt + ASK_EVERY_MS;
-    const applicants = asking.map(({ applicant }) => applicant);
+    const applicants = asking.map((call) => call.apply());
     const grants = await this.#permits.take(applicants, validMs).catch(() => undefined);
     if (!grants) return;
 

@@ -1,7 +1,7 @@
 // One claimed job, from its permit to its outcome.
 import { causeOf } from '../../src/core/errors.ts';
 import { isEncoded, isEventStream } from '../../src/core/relay/headers.ts';
-import { quotasOf, retryAfterMsOf, type UpstreamQuota } from '../../src/core/relay/hints.ts';
+import type { UpstreamQuota } from '../../src/core/relay/hints.ts';
 import {
   type Chunk,
   decodeMessage,
@@ -11,7 +11,9 @@ import {
 } from '../../src/core/relay/message.ts';
 import type { Cost } from '../../src/core/relay/pacing.ts';
 import { isRepeatable, type SendResult, signOf, stepAfter, type Tally } from '../../src/core/relay/retry.ts';
-import { costOf, reportedCost } from '../../src/core/relay/tokens.ts';
+import { costOf } from '../../src/core/relay/tokens.ts';
+import { leastCostOf } from '../../src/core/relay/vendors/forecast.ts';
+import { type Reading, readQuotas, readReply } from '../../src/core/relay/vendors/reading.ts';
 import { formatDuration } from '../../src/core/text.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import type { Applicant, Permit, PermitReport, Permits } from '../../src/queue/relay/permits.ts';
@@ -32,7 +34,7 @@ export class UpstreamCall {
   #connection: UpstreamConnection | undefined;
   #abandoned = false;
   #streamed = false;
-  #used: Cost | undefined;
+  #reading: Reading | undefined;
   #quotas: UpstreamQuota[] = [];
 
   constructor(
@@ -45,6 +47,16 @@ export class UpstreamCall {
     this.applicant = { id: job.id, cost, repeatable: isRepeatable(method, upstream.settings) };
   }
 
+  get leastCost(): Cost {
+    return leastCostOf(this.#call);
+  }
+
+  /** For a permit, at the cost that the replies so far make likely. */
+  apply(): Applicant {
+    this.applicant.cost = this.upstream.forecast.costOf(this.#call, this.upstream.limits, Date.now());
+    return this.applicant;
+  }
+
   /** Closes its connection. Nobody wants its outcome any more. */
   abandon(): void {
     this.#abandoned = true;
@@ -55,15 +67,15 @@ export class UpstreamCall {
   async run(permit: Permit, lapsesAt: number): Promise<JobOutcome | 'lapsed' | 'abandoned'> {
     const startedAt = performance.now();
     const result = await this.#attempt(lapsesAt);
-    const closing = { id: this.job.id, permit, reserved: this.#call.cost, quotas: this.#quotas };
+    const closing = { id: this.job.id, permit, reserved: this.applicant.cost, quotas: this.#quotas };
     if (!result) {
       this.lapses++;
       await this.#close({ ...closing, used: NOTHING });
       return this.#abandoned ? 'abandoned' : 'lapsed';
     }
     const sign = signOf(result);
-    const wasTurnedAway = sign === 'refused' || result.kind === 'unreachable';
-    const used = wasTurnedAway ? costOf(0, 0) : (this.#used ?? this.#call.cost);
+    const { charged = this.applicant.cost, usage } = this.#reading ?? {};
+    const used = result.kind === 'unreachable' ? costOf(0, 0) : charged;
     if (this.#abandoned) {
       await this.#close({ ...closing, used });
       return 'abandoned';
@@ -77,7 +89,7 @@ export class UpstreamCall {
     const keeps = outcome.state === 'queued' && reply && reply.length <= KEPT_REPLY_BYTES_MAX;
     if (sign === 'refused') this.upstream.count('refusals');
     if (outcome.state === 'queued') this.upstream.count('retries');
-    if (this.#used) this.upstream.count('tokens', this.#used.tokens);
+    if (usage) this.upstream.count('tokens', usage.input + usage.output);
     await this.#close({ ...closing, used, sign, pauseMs }, keeps ? reply : undefined);
     return outcome;
   }
@@ -118,16 +130,25 @@ export class UpstreamCall {
     upstream.count('sends');
     const response = await connection.send();
     const head = headOf(response, this.#call.method, upstream);
-    this.#quotas = quotasOf(head.headers, Date.now(), upstream.settings.max_pause);
+    const { vendor, limits, settings } = upstream;
+    const sent = {
+      model: this.#call.model,
+      reserved: this.applicant.cost,
+      limits,
+      maxPauseMs: settings.max_pause,
+    };
+    this.#quotas = readQuotas(vendor, head, sent, Date.now());
     this.#streamed = await this.#beginStream(head);
     const pass = (body: Uint8Array, offset: number) => this.#pass({ offset, body });
     const body = await readBody(response, upstream, this.#streamed ? pass : undefined);
     // Closing a connection is one way to end a body, so our own closing can look like the end.
     this.#abort.signal.throwIfAborted();
     if (!body) return { kind: 'oversized' };
-    const { reply, plain } = await inspect({ ...head, body }, upstream);
-    this.#used = plain && reportedCost(head.headers, plain);
-    return { kind: 'reply', reply, retryAfterMs: retryAfterMsOf(head.headers, Date.now()) };
+    const { reply, plain = new Uint8Array() } = await inspect({ ...head, body }, upstream);
+    this.#reading = readReply(vendor, { ...head, body: plain }, sent, Date.now());
+    const { refusal, waitMs, usage } = this.#reading;
+    if (usage) upstream.forecast.learn(this.#call, usage, Date.now());
+    return { kind: 'reply', reply, refusal, retryAfterMs: waitMs };
   }
 
   async #beginStream(head: ReplyHead): Promise<boolean> {
@@ -159,7 +180,7 @@ export class UpstreamCall {
     });
     if (step.next === 'retry')
       return { id, state: 'queued', delayMs: step.delayMs, note: JSON.stringify(step.tally) };
-    const report = { timings: { prepareMs: 0, runMs, finishMs: 0 }, tokens: this.#used?.['input tokens'] };
+    const report = { timings: { prepareMs: 0, runMs, finishMs: 0 }, tokens: this.#reading?.usage?.input };
     if (step.next === 'answer') return { id, state: 'succeeded', report, output };
     log.warn({ upstream: name, job: id, code: step.code }, step.error);
     return { id, state: 'failed', report: { ...report, code: step.code, error: step.error }, output };

@@ -2,6 +2,8 @@ import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
 import { type Target, upstreamTarget } from '../../src/core/job.ts';
 import type { Log } from '../../src/core/log.ts';
 import { type PacedLimit, paceLimits, parseLimits } from '../../src/core/relay/pacing.ts';
+import { CostForecast } from '../../src/core/relay/vendors/forecast.ts';
+import { enforcedLimits, type VendorName, vendorNameOf } from '../../src/core/relay/vendors/index.ts';
 import type { Counters } from '../../src/queue/redis/counters.ts';
 import { type Dial, dialerOf } from './connection.ts';
 import { credentialsOf } from './credentials.ts';
@@ -11,6 +13,8 @@ export interface Upstream {
   name: string;
   target: Target;
   settings: UpstreamSettings;
+  vendor: VendorName;
+  forecast: CostForecast;
   limits: PacedLimit[];
   credentials: string[];
   dial: Dial;
@@ -25,11 +29,14 @@ export function createUpstream(
   log: Log,
 ): Upstream {
   const target = upstreamTarget(name);
+  const vendor = vendorNameOf(settings);
   return {
     name,
     target,
     settings,
-    limits: paceLimits(parseLimits(settings.limits), settings.margin),
+    vendor,
+    forecast: new CostForecast(),
+    limits: paceLimits(enforcedLimits(vendor, parseLimits(settings.limits)), settings.margin),
     credentials: credentialsOf(settings),
     dial: dialerOf(settings),
     log,

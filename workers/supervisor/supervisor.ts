@@ -1,5 +1,6 @@
 // One host's workers. It holds no job, so its own death loses nothing: the children end with it,
 // and their leases lapse.
+
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, HostModel, ModelEntry } from '../../src/core/catalogue.ts';
@@ -8,6 +9,7 @@ import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { Log } from '../../src/core/log.ts';
 import { deathCounter } from '../../src/core/metrics/counters.ts';
+import { vendorNameOf } from '../../src/core/relay/vendors/index.ts';
 import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
 import { onFirstDelivery } from '../../src/queue/webhooks/first-delivery.ts';
@@ -231,10 +233,11 @@ export class Supervisor {
       },
       models: models.map(([each, { state }]) => entryOf(each, state, lastingByName.get(each.name))),
       versions: assignments.flatMap(({ held }) => Object.values(held).map(describeVersion)),
-      upstreams: Object.entries(this.#config.upstreams).map(([name, { limits, concurrency }]) => ({
+      upstreams: Object.entries(this.#config.upstreams).map(([name, settings]) => ({
         name,
-        limits,
-        concurrency,
+        limits: settings.limits,
+        concurrency: settings.concurrency,
+        vendor: vendorNameOf(settings),
       })),
     };
   }

@@ -5,6 +5,7 @@ import { causeOf } from '../../src/core/errors.ts';
 import type { Job } from '../../src/core/job.ts';
 import { encodeJson } from '../../src/core/json.ts';
 import { predictionOf } from '../../src/core/prediction.ts';
+import { headerListOf } from '../../src/core/relay/headers.ts';
 import { retryAfterMsOf } from '../../src/core/relay/hints.ts';
 import { clip, formatDuration } from '../../src/core/text.ts';
 import { type AttemptResult, resultOfStatus } from '../../src/core/webhook-retry.ts';
@@ -64,10 +65,6 @@ export class WebhookClient {
     const cutOff = setTimeout(() => timeout.abort(), REPLY_MS_MAX);
     await reply.body.dump({ limit: REPLY_BYTES_MAX, signal }).catch(() => {});
     clearTimeout(cutOff);
-    const hints = Object.entries(reply.headers).map(([name, value]): [string, string] => [
-      name,
-      String(value),
-    ]);
-    return resultOfStatus(reply.statusCode, retryAfterMsOf(hints, Date.now()));
+    return resultOfStatus(reply.statusCode, retryAfterMsOf(headerListOf(reply.headers), Date.now()));
   }
 }

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { limits } from '../limits.ts';
 import { isConnectionHeader } from '../relay/headers.ts';
 import { parseLimit } from '../relay/pacing.ts';
+import { vendorNames } from '../relay/vendors/index.ts';
 import { count, duration, size } from '../units.ts';
 
 const url = z
@@ -27,6 +28,10 @@ const headerValue = z.string().regex(/^[\t -~]*$/, 'expected one line of ASCII t
 
 export const upstreamSettings = z.strictObject({
   url: url.describe('The base URL that calls are sent under. Its query, if any, is added to every call.'),
+  vendor: z
+    .enum(vendorNames)
+    .optional()
+    .describe('Whose rules count a call and read its reply. By default from the host of `url`.'),
   limits: z.array(limit).default([]).describe('Rates that all hold at once. With none, the rate is learnt.'),
   concurrency: count.optional().describe('The most calls in flight at once.'),
   headers: z

@@ -18,6 +18,12 @@ const notTheUpstreams = /^(sluice-.*|alt-svc|strict-transport-security)$/;
 export const headerOf = (headers: HeaderList, wanted: string): string | undefined =>
   headers.find(([name]) => name === wanted)?.[1];
 
+/** From headers as Node and undici give them. */
+export const headerListOf = (headers: Record<string, string | string[] | undefined>): HeaderList =>
+  Object.entries(headers).flatMap(([name, values = []]) =>
+    [values].flat().map((value): HeaderList[number] => [name, value]),
+  );
+
 function endToEnd(headers: HeaderList): HeaderList {
   const named =
     headerOf(headers, 'connection')

@@ -3,6 +3,12 @@ import { parseDuration } from '../units.ts';
 import { type HeaderList, headerOf } from './headers.ts';
 import type { Unit } from './pacing.ts';
 
+/**
+ * Why a call was turned away. A `rate_limit` passes by itself. A spent `quota` and bad `credentials` refuse
+ * every call until someone acts or a long wait ends. A `permanent` refusal is about this call alone.
+ */
+export type Refusal = 'rate_limit' | 'quota' | 'credentials' | 'permanent';
+
 export interface UpstreamQuota {
   unit: Unit;
   remaining: number;
@@ -68,6 +74,7 @@ function vendorFields(headers: HeaderList): Fields[] {
       read(unit, (field) => `x-ratelimit-${field}-${unit}`, true),
       read(unit, (field) => `anthropic-ratelimit-${unit.replace(' ', '-')}-${field}`, true),
     ]),
+    read('tokens', (field) => `x-ratelimit-${field}-project-tokens`, true),
     ...['ratelimit', 'x-ratelimit', 'x-rate-limit'].map((start) =>
       read('requests', (field) => `${start}-${field}`, false),
     ),
@@ -91,14 +98,23 @@ function standardFields(headers: HeaderList): Fields[] {
     }));
 }
 
-/** For each unit, the allowance with the least left. Malformed fields are ignored. */
-export function quotasOf(headers: HeaderList, now: number, resetMsMax: number): UpstreamQuota[] {
+/**
+ * For each unit, the allowance with the least left. Malformed fields are ignored, and so is an allowance
+ * with no reset, unless `assumedResetMs` gives one.
+ */
+export function quotasOf(
+  headers: HeaderList,
+  now: number,
+  resetMsMax: number,
+  assumedResetMs?: (unit: Unit) => number | undefined,
+): UpstreamQuota[] {
   const clock = upstreamsClock(headers, now);
   const quotas = [...vendorFields(headers), ...standardFields(headers)].flatMap((fields): UpstreamQuota[] => {
     const remaining = numberIn(fields.remaining);
-    const resetMs = delayIn(fields.reset, clock);
+    const statedMs = delayIn(fields.reset, clock);
+    const resetMs = statedMs ?? assumedResetMs?.(fields.unit);
     if (remaining === undefined || !resetMs) return [];
-    const refillPerMs = Math.max(0, (numberIn(fields.limit) ?? 0) - remaining) / resetMs;
+    const refillPerMs = statedMs ? Math.max(0, (numberIn(fields.limit) ?? 0) - remaining) / statedMs : 0;
     return [{ unit: fields.unit, remaining, resetMs: Math.min(resetMs, resetMsMax), refillPerMs }];
   });
   quotas.sort((a, b) => a.remaining - b.remaining || b.resetMs - a.resetMs);

@@ -5,13 +5,30 @@ import { decodeFrame, encodeFrame } from '../tensor/frame.ts';
 import type { HeaderList } from './headers.ts';
 import type { Cost } from './pacing.ts';
 
-export interface UpstreamRequest {
+/** A start of a prompt. The vendor caches those that end at a breakpoint. */
+export interface CachePrefix {
+  hash: number;
+  tokens: number;
+  isBreakpoint: boolean;
+}
+
+/** What a call names and costs, by its vendor's rules. */
+export interface Assessment {
+  cost: Cost;
+  /** The caller's own text, from the body or the path. */
+  model?: string;
+  /** For a call that the vendor counts apart from any model's, such as "count_tokens". One of a fixed few. */
+  quota?: string;
+  /** Set where `cost` is a first guess, which a worker improves from replies to like calls. */
+  guess?: { outputMax?: number; prefixes?: CachePrefix[] };
+}
+
+export interface UpstreamRequest extends Assessment {
   method: string;
   /** Empty, or from the first "/" after the upstream's name; still percent-encoded. */
   path: string;
   query: string;
   headers: HeaderList;
-  cost: Cost;
   /** The caller is waiting, and takes a streamed reply as it comes. */
   live: boolean;
   /** The caller set the job's deadline, so it holds even for a reply that is streaming. */

@@ -1,13 +1,13 @@
 // What follows a send: the caller's answer, another try, or giving up.
 import { backoffMs } from '../backoff.ts';
-import { decodeText } from '../bytes.ts';
 import type { ErrorCode } from '../errors.ts';
 import { formatBytes, formatDuration } from '../text.ts';
 import { headerOf } from './headers.ts';
+import type { Refusal } from './hints.ts';
 import type { UpstreamReply } from './message.ts';
 
 export type SendResult =
-  | { kind: 'reply'; reply: UpstreamReply; retryAfterMs?: number }
+  | { kind: 'reply'; reply: UpstreamReply; retryAfterMs?: number; refusal?: Refusal }
   /** No connection was made, so nothing was sent. */
   | { kind: 'unreachable'; cause: string }
   /** It was sent, and no whole reply came. */
@@ -52,21 +52,17 @@ export function isRepeatable(method: string, { safe_to_repeat }: { safe_to_repea
   return safe_to_repeat || ['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE'].includes(method);
 }
 
-/** OpenAI reports an empty account with a 429, which no wait will cure. */
-const isBillingStop = ({ body }: UpstreamReply) =>
-  decodeText(body.subarray(0, 4096)).includes('"insufficient_quota"');
-
 export function signOf(result: SendResult): Sign {
   if (result.kind !== 'reply') return result.kind === 'oversized' ? 'answered' : 'failed';
-  const { reply } = result;
-  if (reply.status === 429) return isBillingStop(reply) ? 'answered' : 'refused';
+  const { reply, refusal } = result;
+  if (refusal) return refusal === 'rate_limit' ? 'refused' : 'answered';
   // A 500 is as likely to be about this one call.
   return [502, 503, 504, 529].includes(reply.status) ? 'failed' : 'answered';
 }
 
-function deservesRetry(reply: UpstreamReply, repeatable: boolean): boolean {
+function deservesRetry(reply: UpstreamReply, refusal: Refusal | undefined, repeatable: boolean): boolean {
   if (headerOf(reply.headers, 'x-should-retry') === 'false') return false;
-  if (reply.status === 429) return !isBillingStop(reply);
+  if (refusal) return refusal === 'rate_limit';
   return TURNED_AWAY.includes(reply.status) || (repeatable && BROKE.includes(reply.status));
 }
 
@@ -109,7 +105,12 @@ export function stepAfter(result: SendResult, circumstances: Circumstances): Ste
     const error = `${what}, and may have acted on the call. It was not sent again (safe_to_repeat).`;
     return { next: 'fail', code: 'outcome_unknown', error };
   }
-  const { reply, retryAfterMs = 0 } = result;
-  if (!deservesRetry(reply, repeatable)) return { next: 'answer' };
-  return retry(`The upstream answered ${reply.status}`, reply.status === 429, retryAfterMs, circumstances);
+  const { reply, refusal, retryAfterMs = 0 } = result;
+  if (!deservesRetry(reply, refusal, repeatable)) return { next: 'answer' };
+  return retry(
+    `The upstream answered ${reply.status}`,
+    refusal === 'rate_limit',
+    retryAfterMs,
+    circumstances,
+  );
 }

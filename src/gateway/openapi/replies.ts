@@ -152,6 +152,7 @@ const upstreamStatus = z.object({
   state: z.string().describe('ready, paused, down or offline.'),
   limits: z.array(z.string()),
   concurrency: count.optional(),
+  vendor: z.string().optional(),
   ...traffic,
   use: z.array(z.object({ limit: z.string(), allowed: z.number(), used: z.number() })),
   in_flight: count,

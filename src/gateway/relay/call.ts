@@ -1,10 +1,13 @@
 // From a caller's request to the call that is stored.
 import type { Context } from 'hono';
+import type { UpstreamEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { callHeaders, KEY_HEADERS } from '../../core/relay/headers.ts';
 import { encodeMessage, type UpstreamRequest } from '../../core/relay/message.ts';
 import { dropParameters, mayClimb } from '../../core/relay/path.ts';
-import { costOf, estimateCost } from '../../core/relay/tokens.ts';
+import { costOf } from '../../core/relay/tokens.ts';
+import { assessCall } from '../../core/relay/vendors/assess.ts';
+import type { VendorName } from '../../core/relay/vendors/index.ts';
 import { quote } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
 import { bearerOf } from '../http/auth.ts';
@@ -26,16 +29,27 @@ function statedTokensOf(c: Context): number | undefined {
 export function packCall(
   body: Uint8Array,
   head: Omit<UpstreamRequest, 'body' | 'cost'>,
+  vendor: VendorName,
   stated: number | undefined,
   isRepeatable: boolean,
 ) {
   const { method, path, query, headers, live, ownDeadline } = head;
-  const cost = estimateCost(headers, body, stated);
-  const call = { method, path, query, headers, cost, live, ownDeadline, body };
-  return { cost, payload: encodeMessage(call), identity: isRepeatable ? identityOf(call) : undefined };
+  const assessment = assessCall(vendor, { path, headers, body }, stated);
+  const call = { method, path, query, headers, ...assessment, live, ownDeadline, body };
+  return {
+    ...assessment,
+    payload: encodeMessage(call),
+    identity: isRepeatable ? identityOf(call) : undefined,
+  };
 }
 
-export async function readCall(c: Context, gateway: Gateway, owner: string, live: boolean) {
+export async function readCall(
+  c: Context,
+  gateway: Gateway,
+  { vendor = 'generic' }: UpstreamEntry,
+  owner: string,
+  live: boolean,
+) {
   const { method, url } = c.req;
   if (method === 'TRACE') {
     throw new SluiceError(
@@ -67,12 +81,14 @@ export async function readCall(c: Context, gateway: Gateway, owner: string, live
     packCall,
     body,
     head,
+    vendor,
     stated,
     Boolean(c.req.header('idempotency-key')),
   );
 }
 
 /** What an `Idempotency-Key` must keep naming. SDKs change their headers from one retry to the next. */
-function identityOf(call: UpstreamRequest): Uint8Array {
-  return encodeMessage({ ...call, headers: [], cost: costOf(0, 0), live: false, ownDeadline: false });
+function identityOf({ method, path, query, body }: UpstreamRequest): Uint8Array {
+  const cost = costOf(0, 0);
+  return encodeMessage({ method, path, query, headers: [], cost, live: false, ownDeadline: false, body });
 }

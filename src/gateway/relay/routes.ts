@@ -8,6 +8,7 @@ import { SluiceError } from '../../core/errors.ts';
 import { isFinal, upstreamTarget } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
 import { parseLimits, refusalOfCost } from '../../core/relay/pacing.ts';
+import { leastCostOf } from '../../core/relay/vendors/forecast.ts';
 import { quote, suggest } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
 import { authenticate } from '../http/auth.ts';
@@ -49,9 +50,14 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway, caller);
   const name = c.req.param('upstream') ?? '';
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
-  const call = await readCall(c, gateway, caller.name, !respondAsync);
+  const upstream = await withCatalogue(context.store, (catalogue) => lookUp(catalogue, caller, name));
+  const call = await readCall(c, gateway, upstream, caller.name, !respondAsync);
   await withCatalogue(context.store, (catalogue) => {
-    const refusal = refusalOfCost(call.cost, parseLimits(lookUp(catalogue, caller, name).limits), name);
+    const refusal = refusalOfCost(
+      leastCostOf(call),
+      parseLimits(lookUp(catalogue, caller, name).limits),
+      name,
+    );
     if (refusal) throw refusal;
   });
 

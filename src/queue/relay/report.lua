@@ -2,7 +2,7 @@
 -- Request: { target, token, limits, id, permit, reserved, used, sign?, pauseMs?, quotas }, then a reply to keep, if any.
 
 local target, permit, limits = request.target, request.permit, request.limits
-local wasSent = request.used.requests > 0
+local wasSent = request.sign ~= nil or request.used.requests > 0
 local PAUSE_FIRST_MS, PAUSE_MAX_MS = 100, 30000
 
 proceedIfFull()

@@ -1,0 +1,66 @@
+// What a reply means, by its vendor's rules.
+import { jsonIn } from '../../json.ts';
+import { quotasOf, retryAfterMsOf, type UpstreamQuota } from '../hints.ts';
+import type { ReplyHead, UpstreamReply } from '../message.ts';
+import type { Cost, Limit } from '../pacing.ts';
+import { costOf } from '../tokens.ts';
+import { type Usage, usageIn } from '../usage.ts';
+import { type VendorName, vendors } from './index.ts';
+import { BAD_CREDENTIALS, type ParsedReply, type Refused, rateLimited, refused, textAt } from './vendor.ts';
+
+export interface Sent {
+  model?: string;
+  reserved: Cost;
+  /** Those that the call was paced by. */
+  limits: readonly Limit[];
+  maxPauseMs: number;
+}
+
+export interface Reading extends Partial<Refused> {
+  /** What the call really used, if the reply says. */
+  usage?: Usage;
+  /** What the vendor's limits counted. */
+  charged: Cost;
+}
+
+/** Vendors' errors are far shorter. */
+const ERROR_BYTES_MAX = 65_536;
+
+function refusalOf(vendor: VendorName, reply: ParsedReply, maxPauseMs: number): Partial<Refused> {
+  const byStatus = reply.status === 429 ? rateLimited() : reply.status === 401 ? BAD_CREDENTIALS : undefined;
+  const found = vendors[vendor].refusalOf(reply) ?? byStatus;
+  const waitMs = retryAfterMsOf(reply.headers, reply.now) ?? found?.waitMs;
+  const isLong = vendor !== 'generic' && found?.refusal === 'rate_limit' && (waitMs ?? 0) > maxPauseMs;
+  return isLong
+    ? refused('quota', 'its quota is spent for longer than max_pause', waitMs)
+    : { ...found, waitMs };
+}
+
+/** What a reply's headers say is left. */
+export function readQuotas(
+  vendor: VendorName,
+  { headers }: ReplyHead,
+  sent: Sent,
+  now: number,
+): UpstreamQuota[] {
+  return quotasOf(headers, now, sent.maxPauseMs, (unit) => {
+    const periodMs = vendors[vendor].periodsMs?.[unit];
+    const windows = sent.limits.filter((limit) => limit.unit === unit).map(({ windowMs }) => windowMs);
+    // Using a configured limit fully also leaves nothing, and its meter knows better when there is room again.
+    return periodMs && windows.length > 0 ? Math.min(periodMs, ...windows) / 10 : periodMs;
+  });
+}
+
+/** The reply's body must be whole, and not compressed. */
+export function readReply(vendor: VendorName, reply: UpstreamReply, sent: Sent, now: number): Reading {
+  const { status, headers, body } = reply;
+  const mayRefuse = (status >= 400 || vendor === 'github') && body.length <= ERROR_BYTES_MAX;
+  // Gemini puts a stream's error in a list.
+  const [json] = mayRefuse ? [jsonIn(body)].flat() : [];
+  const message = textAt(json, 'error', 'message') || textAt(json, 'message');
+  const usage = usageIn(reply);
+  const parsed = { status, headers, json, message, usage, model: sent.model, reserved: sent.reserved, now };
+  const refusal = refusalOf(vendor, parsed, sent.maxPauseMs);
+  const charged = refusal.refusal ? costOf(0, 0) : vendors[vendor].charge(parsed);
+  return { ...refusal, usage, charged };
+}
