@@ -103,6 +103,9 @@ export interface HostModel extends Health {
 }
 
 /** What became of a reload on one host. */
+/** Starts a gateway's id, which tells its outcome of a reload from a worker host's. */
+export const GATEWAY_PREFIX = 'gateway:';
+
 export interface ReloadOutcome {
   status: 'reloading' | 'succeeded' | 'failed';
   /** Why the settings were refused, or else what failed. */

@@ -82,9 +82,11 @@ export interface ListQuery {
 
 /** What an operator asks of the hosts. */
 export interface Administration {
-  /** Asks every supervisor to read its settings and models again. Resolves with an id for `readReload`. */
-  requestReload(hostIds: string[]): Promise<string>;
-  /** By host. Undefined if there is no such reload, or it was too long ago. */
+  /** Asks every supervisor and Node gateway to read its settings again. Resolves with an id for `readReload`. */
+  requestReload(asked: string[]): Promise<string>;
+  /** The ids of the live Node gateways. */
+  gateways(): Promise<string[]>;
+  /** By host or gateway. Undefined if there is no such reload, or it was too long ago. */
   readReload(id: string): Promise<Record<string, ReloadOutcome> | undefined>;
   /** Asks the hosts that have a version to load it, so that its inputs and outputs become known. */
   requestLoad(name: string, version: string): Promise<void>;

@@ -1,13 +1,17 @@
+import { hostname } from 'node:os';
 import type { Duplex } from 'node:stream';
 import { getRequestListener } from '@hono/node-server';
+import { GATEWAY_PREFIX } from '../core/catalogue.ts';
 import type { Config } from '../core/config/config.ts';
 import type { Log } from '../core/log.ts';
 import { createApp } from '../gateway/app.ts';
+import { ReloadFollower } from '../queue/catalogue/reload-follower.ts';
 import { DirectJobStore } from '../queue/direct/direct-job-store.ts';
 import { keepSweeping } from '../queue/jobs/sweep.ts';
 import { warnOnceReached } from '../queue/redis/inspect.ts';
 import { connectRedis } from '../queue/redis/link.ts';
 import { subscribedChannel } from '../queue/results/result-channel.ts';
+import { ReloadableKeys } from './node-keys.ts';
 import { nodePlatform } from './node-platform.ts';
 import { HttpServer } from './node-server.ts';
 
@@ -15,16 +19,27 @@ export interface NodeGateway {
   url: string;
   /** Takes the socket of a slice on this host, for the direct path. */
   connectSlice(socket: Duplex): void;
+  /** Reads its keys again, and asks every other gateway to. */
+  reload(): void;
   /** Stops taking requests, and answers those in hand within `server.shutdown_grace`. */
   close(): Promise<void>;
 }
 
-export async function startNodeGateway(config: Config, redisUrl: string, log: Log): Promise<NodeGateway> {
+export async function startNodeGateway(
+  config: Config,
+  redisUrl: string,
+  log: Log,
+  reread: () => Config,
+): Promise<NodeGateway> {
   const link = connectRedis({ ...config.redis, url: redisUrl }, log);
   const store = new DirectJobStore(link, config.queue, subscribedChannel(link));
   warnOnceReached(link);
+  const keys = new ReloadableKeys(config, reread, log);
   const app = createApp({
-    config,
+    get config() {
+      return keys.config;
+    },
+    reloadKeys: keys.reload,
     log,
     platform: nodePlatform,
     store: () => store,
@@ -37,12 +52,18 @@ export async function startNodeGateway(config: Config, redisUrl: string, log: Lo
     throw error;
   });
   const stopSweeping = keepSweeping(link);
+  const follower = new ReloadFollower(link, `${GATEWAY_PREFIX}${hostname()}-${process.pid}`, keys.reload);
+
+  function reload(): void {
+    if (keys.reload().status === 'failed') return;
+    store.admin.requestKeys().catch(() => log.warn({}, 'Redis is away, so no other gateway was reloaded.'));
+  }
 
   async function close(): Promise<void> {
     await server.close(config.server.shutdown_grace, () => store.endWaits());
     stopSweeping();
-    await store.close();
+    await Promise.all([follower.close(), store.close()]);
     await link.close();
   }
-  return { url, close, connectSlice: (socket) => store.connect(socket) };
+  return { url, reload, close, connectSlice: (socket) => store.connect(socket) };
 }

@@ -19,11 +19,14 @@ export interface Platform {
 
 /** Everything that a route may use. The entry points put it together. */
 export interface Gateway {
-  config: Config;
+  /** Its `keys` change with a reload. */
+  readonly config: Config;
   log: Log;
   platform: Platform;
   /** On Cloudflare a connection ends with its request, so each request has a store of its own. */
   store(c: Context): JobStore;
   /** True once it has been told to stop. */
   isDraining(): boolean;
+  /** Reads `[keys]` again, where settings can change under a running gateway. */
+  reloadKeys?(): void;
 }

@@ -35,6 +35,11 @@ export interface WebhooksStart extends Start {
   secrets: Record<string, string[]>;
 }
 
+/** Replaces the signing secrets, after a reload. */
+export interface SigningSecrets extends Pick<WebhooksStart, 'secrets'> {
+  type: 'secrets';
+}
+
 /** Finish what is running, hand back the rest, and exit with 0. */
 export interface Stop {
   type: 'stop';
@@ -90,5 +95,5 @@ export interface FilesChanged {
   paths: string[];
 }
 
-export type ToChild = Start | Stop | AssignModels;
+export type ToChild = Start | Stop | AssignModels | SigningSecrets;
 export type ToSupervisor = Alive | SliceReport | EngineDied | FilesChanged;

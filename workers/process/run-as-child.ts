@@ -2,11 +2,12 @@
 import type { Log } from '../../src/core/log.ts';
 import { spaceOutCollections } from './heap.ts';
 import { createLog } from './log.ts';
-import type { AssignModels, Start, ToChild, ToSupervisor } from './messages.ts';
+import type { AssignModels, SigningSecrets, Start, ToChild, ToSupervisor } from './messages.ts';
 import { ignoreGroupSignals } from './signals.ts';
 
 export interface Service {
   assign?(message: AssignModels): void;
+  signWith?(secrets: SigningSecrets['secrets']): void;
   stop(): Promise<void>;
 }
 
@@ -26,6 +27,8 @@ export function runAsChild<S extends Start>(name: string, start: (settings: S, l
       service = createLog(message.log, name).then((log) => start(message as S, log));
     } else if (message.type === 'models') {
       (await service)?.assign?.(message);
+    } else if (message.type === 'secrets') {
+      (await service)?.signWith?.(message.secrets);
     } else {
       setTimeout(() => process.exit(0), message.graceMs);
       await (await service)?.stop();

@@ -44,7 +44,8 @@ function signingSecrets({ keys, webhooks }: Config): Record<string, string[]> {
 }
 
 export class ChildPool {
-  readonly signsFor: string[];
+  /** Read again each time the sender is started. */
+  readonly #signing: Omit<WebhooksStart, keyof Start>;
   #slices: Slice[] = [];
   #assignment?: AssignModels;
   #sender?: SupervisedChild;
@@ -55,7 +56,11 @@ export class ChildPool {
   readonly #retiring = new Set<SupervisedChild>();
 
   constructor(readonly options: ChildPoolOptions) {
-    this.signsFor = Object.keys(signingSecrets(options.config));
+    this.#signing = { webhooks: options.config.webhooks, secrets: signingSecrets(options.config) };
+  }
+
+  get signsFor(): string[] {
+    return Object.keys(this.#signing.secrets);
   }
 
   get liveUpstreams(): string[] {
@@ -112,9 +117,12 @@ export class ChildPool {
   }
 
   startWebhookWorker(): void {
-    const { config } = this.options;
-    const settings = { webhooks: config.webhooks, secrets: signingSecrets(config) };
-    this.#sender ??= this.#start<WebhooksStart>('webhooks', settings);
+    this.#sender ??= this.#start<WebhooksStart>('webhooks', this.#signing);
+  }
+
+  signWith(config: Config): void {
+    this.#signing.secrets = signingSecrets(config);
+    this.#sender?.send({ type: 'secrets', secrets: this.#signing.secrets });
   }
 
   relayTo(upstreams: Config['upstreams']): void {

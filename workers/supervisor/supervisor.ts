@@ -43,7 +43,8 @@ export interface SupervisorOptions {
 }
 
 const DEATHS_KEPT = 20;
-const READ_ONLY_AT_START = ['server', 'redis', 'queue', 'slices', 'keys', 'webhooks'] as const;
+const READ_ONLY_AT_START = ['server', 'redis', 'queue', 'slices', 'webhooks'] as const;
+const withoutSecrets = (config: Config) => ({ ...config, webhooks: { ...config.webhooks, secrets: [] } });
 /** Kept back from the children's grace, to hand back the leases of any that had to be killed. */
 const HAND_BACK_MS = 500;
 /** The share of the grace that may go to the jobs of versions that no other host has. */
@@ -124,7 +125,7 @@ export class Supervisor {
     }, limits.tickMs);
   }
 
-  /** Takes up changes to models and upstreams. Settings with a mistake in them change nothing. */
+  /** Takes up changes to models, upstreams and signing secrets. Settings with a mistake in them change nothing. */
   reload(id?: string): void {
     const { log, reread, config: first } = this.options;
     if (this.#stopping) return;
@@ -133,11 +134,12 @@ export class Supervisor {
       const config = reread();
       const models = listModels(config);
       this.#config = config;
+      this.#children.signWith(config);
       this.#children.relayTo(config.upstreams);
       this.#resolver.resolve(models);
       log.info({}, 'Reloaded the settings, and reading the models again.');
       const unapplied = READ_ONLY_AT_START.filter(
-        (section) => !isDeepStrictEqual(first[section], config[section]),
+        (section) => !isDeepStrictEqual(withoutSecrets(first)[section], withoutSecrets(config)[section]),
       );
       if (unapplied.length > 0) log.warn({}, `Changes to [${unapplied.join('], [')}] need a restart.`);
     } catch (error) {

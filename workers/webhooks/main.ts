@@ -15,6 +15,9 @@ runAsChild<WebhooksStart>('webhooks', ({ redis, workerId, webhooks, secrets }, l
     () => tellSupervisor({ type: 'alive' }),
   );
   return {
+    signWith(newer) {
+      client.secrets = new Map(Object.entries(newer));
+    },
     async stop() {
       await sender.stop();
       await link.close();

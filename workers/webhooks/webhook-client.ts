@@ -25,7 +25,7 @@ export class WebhookClient {
 
   constructor(
     readonly settings: WebhookSettings,
-    readonly secrets: ReadonlyMap<string, string[]>,
+    public secrets: ReadonlyMap<string, string[]>,
   ) {
     this.#http = createGuardedHttp(settings.allow);
   }

@@ -5,12 +5,13 @@ import { loadSettings, type SettingsFlags } from '../settings/load.ts';
 
 export function gateway(flags: SettingsFlags, environment: Environment): Promise<void> {
   return runService('gateway', environment, async (log) => {
-    const config = loadSettings('gateway', flags, environment);
-    const server = await startNodeGateway(config, requireRedisUrl('gateway', config), log);
+    const read = () => loadSettings('gateway', flags, environment);
+    const config = read();
+    const server = await startNodeGateway(config, requireRedisUrl('gateway', config), log, read);
     console.log(`Sluice is listening on ${server.url}`);
     return {
       graceMs: config.server.shutdown_grace,
-      reload: () => log.warn({}, 'A gateway reads its settings only at start. Restart it to change them.'),
+      reload: server.reload,
       stop: () => server.close(),
     };
   });

@@ -37,7 +37,7 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
 
     const graceMs = config.server.shutdown_grace;
     const server = { ...config.server, shutdown_grace: graceMs * SHARE_OF_GRACE.gateway };
-    const gateway = await startNodeGateway({ ...config, server }, redis.url, log);
+    const gateway = await startNodeGateway({ ...config, server }, redis.url, log, read);
     console.log([`Sluice is listening on ${gateway.url}`, ...describeSlices(host)].join('\n'));
     if (secretsFile) console.log(`  webhook signing secrets: ${secretsFile}`);
 
@@ -58,7 +58,10 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
     });
     return {
       graceMs,
-      reload: () => supervisor.reload(),
+      reload() {
+        gateway.reload();
+        supervisor.reload();
+      },
       async stop() {
         const deadline = performance.now() + graceMs * SHARE_OF_GRACE.gatewayAndWorkers;
         await gateway.close();

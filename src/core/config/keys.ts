@@ -5,11 +5,15 @@ import { webhookSecrets } from './webhooks.ts';
 /** The owner of every job when no keys are configured. No key can have this name. */
 export const ANONYMOUS = '_anonymous';
 
+const secret = z.string().regex(/^\S+$/, 'expected text with no spaces');
+const SECRET_EXPECTED = 'expected text in quotes with no spaces, or a list of such texts';
+
 export const keySettings = z.strictObject({
   secret: z
-    .string()
-    .regex(/^\S+$/, 'expected text with no spaces')
-    .describe('Sent as `Authorization: Bearer`.'),
+    .union([secret, z.array(secret).min(1)], {
+      error: ({ input }) => (input === undefined ? `missing; ${SECRET_EXPECTED}` : SECRET_EXPECTED),
+    })
+    .describe('Sent as `Authorization: Bearer`. In a list, every secret works.'),
   rate: rate
     .optional()
     .describe('The pace at which its jobs start. A faster burst is scheduled, not refused.'),
@@ -19,9 +23,12 @@ export const keySettings = z.strictObject({
   models: z.array(name).optional().describe('The only models it may use. By default, all.'),
   upstreams: z.array(name).optional().describe('The only upstreams it may use. By default, all.'),
   admin: z.boolean().default(false).describe('May read status and metrics, and manage the service.'),
+  metrics_only: z.boolean().default(false).describe('May read `/metrics`, and do nothing else.'),
   webhook_secrets: webhookSecrets.default([]).describe('Signing secrets for its webhooks, newest first.'),
 });
 export type KeySettings = z.output<typeof keySettings>;
+
+export const secretsOf = ({ secret }: KeySettings): string[] => [secret].flat();
 
 /** The setting that holds the secrets for signing this owner's webhooks. */
 export const signingSettingOf = (owner: string): string =>

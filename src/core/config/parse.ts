@@ -1,6 +1,7 @@
 // From TOML text, the environment and flags to one role's checked settings.
 import { SetupError } from '../errors.ts';
 import { type Config, configSchema, type Environment, type Role } from './config.ts';
+import { secretsOf } from './keys.ts';
 import { environmentLayers, type Layer, layerOf, mergeTables, tomlLayer } from './layers.ts';
 import { expectation, type Problem, problemsOf, spell } from './problems.ts';
 import { fromText, isTable, type Path } from './schema-paths.ts';
@@ -70,12 +71,21 @@ function resolve(layers: Layer[], { role, environment }: ParseOptions, unset: Pr
 
 function sharedSecrets({ keys }: Config): Problem[] {
   const owners = new Map<string, string>();
-  return Object.entries(keys).flatMap(([name, { secret }]) => {
-    const first = owners.get(secret);
-    if (first === undefined) owners.set(secret, name);
+  return Object.entries(keys).flatMap(([name, key]) => {
+    const first = secretsOf(key)
+      .map((secret) => owners.get(secret))
+      .find(Boolean);
+    if (first === undefined) for (const secret of secretsOf(key)) owners.set(secret, name);
     const message = `the same as that of the key "${first}". Give each key its own secret`;
     return first === undefined ? [] : { path: ['keys', name, 'secret'], message };
   });
+}
+
+function mixedRoles({ keys }: Config): Problem[] {
+  const message = 'an admin can do everything, so a key cannot be both. Remove `admin` or `metrics_only`';
+  return Object.entries(keys).flatMap(([name, key]) =>
+    key.admin && key.metrics_only ? { path: ['keys', name, 'metrics_only'], message } : [],
+  );
 }
 
 function refusal(layers: Layer[], problems: Problem[]): SetupError {
@@ -97,7 +107,8 @@ export function parseConfig(tomlText: string, options: ParseOptions): Config {
   const alreadyNamed = new Set(unset.map(({ path }) => spell(path)));
   const invalid = (result.error?.issues ?? []).flatMap(problemsOf);
   const problems = [...unset, ...invalid.filter(({ path }) => !alreadyNamed.has(spell(path)))];
-  if (result.success && role !== 'worker') problems.push(...sharedSecrets(result.data));
+  if (result.success && role !== 'worker')
+    problems.push(...sharedSecrets(result.data), ...mixedRoles(result.data));
   if (!result.success || problems.length > 0) throw refusal(layers, problems);
   return result.data;
 }

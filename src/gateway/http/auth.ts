@@ -2,7 +2,7 @@
 
 import type { Context } from 'hono';
 import type { Config } from '../../core/config/config.ts';
-import { ANONYMOUS } from '../../core/config/keys.ts';
+import { ANONYMOUS, type KeySettings, secretsOf } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { quote } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
@@ -11,35 +11,32 @@ import type { Caller } from '../submit/context.ts';
 const anonymous: Caller = { name: ANONYMOUS, admin: true, allowance: { burst: 1, maxDelayMs: 0 } };
 const loopbackHost = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;
 
-const callersByConfig = new WeakMap<Config, Map<string, Caller>>();
+function callerOf(name: string, key: KeySettings): Caller {
+  const { admin, models, upstreams, rate, burst, max_delay: maxDelayMs, max_bytes: maxBytes } = key;
+  const allowance = { rate, burst, maxDelayMs, maxBytes };
+  return { name, admin, metricsOnly: key.metrics_only, models, upstreams, allowance };
+}
+
+/** A reload replaces the table of keys, and never changes it. */
+const callersByKeys = new WeakMap<Config['keys'], Map<string, Caller>>();
 
 /** By secret. A map compares hashes under a seed of its own, so its timing says nothing of how close a guess is. */
-function callersOf(config: Config): Map<string, Caller> {
-  let callers = callersByConfig.get(config);
+function callersOf({ keys }: Config): Map<string, Caller> {
+  let callers = callersByKeys.get(keys);
   if (!callers) {
     callers = new Map();
-    for (const [name, key] of Object.entries(config.keys)) {
-      const {
-        secret,
-        admin,
-        models,
-        upstreams,
-        rate,
-        burst,
-        max_delay: maxDelayMs,
-        max_bytes: maxBytes,
-      } = key;
-      callers.set(secret, {
-        name,
-        admin,
-        models,
-        upstreams,
-        allowance: { rate, burst, maxDelayMs, maxBytes },
-      });
-    }
-    callersByConfig.set(config, callers);
+    for (const [name, key] of Object.entries(keys))
+      for (const secret of secretsOf(key)) callers.set(secret, callerOf(name, key));
+    callersByKeys.set(keys, callers);
   }
   return callers;
+}
+
+/** For acting on behalf of a job's owner. Undefined once that key has been removed. */
+export function callerNamed({ keys }: Config, name: string): Caller | undefined {
+  if (Object.keys(keys).length === 0) return name === ANONYMOUS ? anonymous : undefined;
+  const key = Object.hasOwn(keys, name) ? keys[name] : undefined;
+  return key && callerOf(name, key);
 }
 
 /** With no keys, the caller's address is the only credential, and any web page can borrow it. */
@@ -71,8 +68,7 @@ export function bearerOf(c: Context): string | undefined {
   return /^(?:Bearer|Token) +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
 }
 
-/** `secret` is for protocols that carry the key somewhere other than `Authorization: Bearer`. */
-export function authenticate(c: Context, gateway: Gateway, secret = bearerOf(c)): Caller {
+function identify(c: Context, gateway: Gateway, secret: string | undefined): Caller {
   const callers = callersOf(gateway.config);
   if (callers.size === 0) {
     refuseForeignPages(c, gateway);
@@ -83,6 +79,21 @@ export function authenticate(c: Context, gateway: Gateway, secret = bearerOf(c))
   const caller = callers.get(secret);
   if (!caller) throw new SluiceError('unauthorized', 'The API key is not one of those configured.');
   return caller;
+}
+
+/** `secret` is for protocols that carry the key somewhere other than `Authorization: Bearer`. */
+export function authenticate(c: Context, gateway: Gateway, secret = bearerOf(c)): Caller {
+  const caller = identify(c, gateway, secret);
+  if (!caller.metricsOnly) return caller;
+  throw new SluiceError(
+    'forbidden',
+    `This key may only read /metrics; see keys.${caller.name}.metrics_only.`,
+  );
+}
+
+export function authenticateScraper(c: Context, gateway: Gateway): Caller {
+  const caller = identify(c, gateway, bearerOf(c));
+  return caller.metricsOnly ? caller : authenticateAdmin(c, gateway);
 }
 
 export function authenticateAdmin(c: Context, gateway: Gateway): Caller {

@@ -10,6 +10,12 @@ const named = { ...replies, ...protocolReplies };
 const mediaOf = (schema: Schema | null) =>
   schema ? { schema: typeof schema === 'string' ? named[schema] : schema } : {};
 
+const keyNeeded = {
+  admin: 'Needs an admin key.',
+  metrics: 'Needs an admin key, or one that is `metrics_only`.',
+  nothing: undefined,
+};
+
 function contentOf(content: Content) {
   if (typeof content === 'string' || content instanceof z.ZodType)
     return { 'application/json': mediaOf(content) };
@@ -30,7 +36,7 @@ function operationOf(
     operationId: [method, ...(path.match(/[a-z\d]+/g) ?? [])].join('_'),
     tags: [tag],
     summary,
-    description: needs === 'admin' ? 'Needs an admin key.' : undefined,
+    description: needs && keyNeeded[needs],
     security: needs === 'nothing' ? [] : undefined,
     requestParams: { path: inPath, query: query ?? z.object(), header: headers ?? z.object() },
     requestBody:

@@ -109,8 +109,14 @@ const hostReload = z.object({
   warnings: z.array(z.string()),
   models: z.record(z.string(), z.string()).describe("Each model's default version afterwards."),
 });
+const gatewayReload = z.object({ gateway: z.string(), status: reloadStatus, error: z.string().nullable() });
 export const reload = z
-  .object({ id: z.string(), status: reloadStatus, hosts: z.array(hostReload) })
+  .object({
+    id: z.string(),
+    status: reloadStatus,
+    hosts: z.array(hostReload),
+    gateways: z.array(gatewayReload),
+  })
   .meta({ id: 'Reload' });
 
 const modelStatus = z.object({

@@ -3,7 +3,7 @@
 import { type Context, Hono } from 'hono';
 import { z } from 'zod';
 import type { Gateway } from '../gateway.ts';
-import { authenticateAdmin } from '../http/auth.ts';
+import { authenticateAdmin, authenticateScraper } from '../http/auth.ts';
 import { givingBodyBack } from '../http/held-body.ts';
 import { type ErrorShape, errorHandler, jsonReply } from '../http/reply.ts';
 
@@ -14,8 +14,8 @@ export type Schema = z.ZodType | keyof Replies;
 export type Content = Schema | Record<string, Schema | null>;
 
 export interface Details {
-  /** By default, any key. An admin's is checked here; a handler checks any other, wherever its protocol has it. */
-  needs?: 'admin' | 'nothing';
+  /** By default, any key. The first two are checked here; a handler checks any other, wherever its protocol has it. */
+  needs?: 'admin' | 'metrics' | 'nothing';
   query?: z.ZodObject;
   headers?: z.ZodObject;
   body?: Content;
@@ -42,6 +42,8 @@ export const plainInput = {
   'multipart/form-data': z.looseObject({}),
 };
 
+const keyChecks = { admin: authenticateAdmin, metrics: authenticateScraper, nothing: undefined };
+
 export class RouteGroup {
   readonly hono = new Hono();
   readonly described: (Details & { tag: string; route: string; summary: string })[] = [];
@@ -57,8 +59,8 @@ export class RouteGroup {
   add(routes: Routes, summary: string, details: Details, handler: Answer<Response>): this {
     const all = { ...this.#common, ...details, summary };
     for (const route of [routes].flat()) this.described.push({ route, ...all });
-    const forAdmins = (c: Context) => authenticateAdmin(c, this.#gateway) && handler(c);
-    const allowed = all.needs === 'admin' ? forAdmins : handler;
+    const check = all.needs && keyChecks[all.needs];
+    const allowed = check ? (c: Context) => check(c, this.#gateway) && handler(c) : handler;
     return this.unlisted(routes, all.body ? givingBodyBack(allowed) : allowed);
   }
 

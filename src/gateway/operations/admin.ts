@@ -1,7 +1,13 @@
-// /v1/admin: reloading the hosts, and forgetting what none of them serves.
+// /v1/admin: reloading the hosts and gateways, and forgetting what none of them serves.
 import type { Context } from 'hono';
 import { z } from 'zod';
-import { type Catalogue, type ReloadOutcome, reportsOn, versionHealth } from '../../core/catalogue.ts';
+import {
+  type Catalogue,
+  GATEWAY_PREFIX,
+  type ReloadOutcome,
+  reportsOn,
+  versionHealth,
+} from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { isJobId, modelTarget, type Target, upstreamTarget, versionTarget } from '../../core/job.ts';
 import type { JobStore } from '../../core/job-store.ts';
@@ -12,7 +18,10 @@ import { jsonReply, originOf } from '../http/reply.ts';
 import { type Details, header, idIn, RouteGroup } from '../openapi/route-group.ts';
 
 const POLL_MS = 100;
-const vanished: ReloadOutcome = { status: 'failed', error: 'The host stopped before it had reloaded.' };
+const vanished: ReloadOutcome = {
+  status: 'failed',
+  error: 'It stopped, or lost Redis, before it had reloaded.',
+};
 
 export const hostReloadOf = (host: string, { status, error, warnings = [], models = {} }: ReloadOutcome) => ({
   host,
@@ -22,19 +31,39 @@ export const hostReloadOf = (host: string, { status, error, warnings = [], model
   models,
 });
 
+const gatewayReloadOf = (id: string, { status, error }: ReloadOutcome) => ({
+  gateway: id.slice(GATEWAY_PREFIX.length),
+  status,
+  error: error ?? null,
+});
+
+function describeReload(id: string, outcomes: [string, ReloadOutcome][]) {
+  const isGateway = ([name]: [string, ReloadOutcome]) => name.startsWith(GATEWAY_PREFIX);
+  const worst = (['reloading', 'failed'] as const).find((status) =>
+    outcomes.some(([, outcome]) => outcome.status === status),
+  );
+  return {
+    id,
+    status: worst ?? ('succeeded' as const),
+    hosts: outcomes.filter((each) => !isGateway(each)).map((each) => hostReloadOf(...each)),
+    gateways: outcomes.filter(isGateway).map((each) => gatewayReloadOf(...each)),
+  };
+}
+
 async function readReload(store: JobStore, id: string) {
   // In this order, so that a host which reports and then stops is not taken to have stopped first.
-  const live = (await store.catalogue(0)).hosts.map((host) => host.id);
+  const [{ hosts }, gateways] = await Promise.all([store.catalogue(0), store.admin.gateways()]);
+  const live = [...hosts.map((host) => host.id), ...gateways];
   const outcomes = isJobId(id) ? await store.admin.readReload(id) : undefined;
   if (!outcomes)
     throw new SluiceError('not_found', `There is no reload ${quote(id)}. Each is kept for a day.`);
-  const hosts = Object.entries(outcomes).map(([host, outcome]) =>
-    hostReloadOf(host, outcome.status === 'reloading' && !live.includes(host) ? vanished : outcome),
+  return describeReload(
+    id,
+    Object.entries(outcomes).map(([name, outcome]) => [
+      name,
+      outcome.status === 'reloading' && !live.includes(name) ? vanished : outcome,
+    ]),
   );
-  const worst = (['reloading', 'failed'] as const).find((status) =>
-    hosts.some((host) => host.status === status),
-  );
-  return { id, status: worst ?? ('succeeded' as const), hosts };
 }
 
 async function awaitReload(c: Context, gateway: Gateway, id: string) {
@@ -48,14 +77,20 @@ async function awaitReload(c: Context, gateway: Gateway, id: string) {
 }
 
 async function reload(c: Context, gateway: Gateway): Promise<Response> {
+  // So that this gateway's next request meets the new keys, even if Redis is away.
+  gateway.reloadKeys?.();
   const store = gateway.store(c);
-  const hostIds = (await store.catalogue(0)).hosts.map(({ id }) => id);
-  const id = await store.admin.requestReload(hostIds);
-  if (hostIds.length === 0) return jsonReply({ id, status: 'reloading', hosts: [] }, 202);
+  const [{ hosts }, gatewayIds] = await Promise.all([store.catalogue(0), store.admin.gateways()]);
+  const asked = [...hosts.map(({ id }) => id), ...gatewayIds];
+  const id = await store.admin.requestReload(asked);
+  const begun = describeReload(
+    id,
+    asked.map((name) => [name, { status: 'reloading' }]),
+  );
+  if (asked.length === 0) return jsonReply({ ...begun, status: 'reloading' }, 202);
   const location = `${originOf(c, gateway)}/v1/admin/reloads/${id}`;
-  const hosts = hostIds.map((host) => hostReloadOf(host, { status: 'reloading' }));
   const isAwaited = parsePrefer(c.req.header('prefer')).waitMs !== undefined;
-  const outcome = isAwaited ? await awaitReload(c, gateway, id) : { id, status: 'reloading', hosts };
+  const outcome = isAwaited ? await awaitReload(c, gateway, id) : begun;
   return jsonReply(outcome, outcome.status === 'reloading' ? 202 : 200, { location });
 }
 
@@ -100,13 +135,15 @@ async function forget(c: Context, store: JobStore): Promise<Response> {
   return new Response(null, { status: 204 });
 }
 
-const waiting = z.object({ Prefer: header('`wait` holds the reply until every host has an outcome.') });
+const waiting = z.object({
+  Prefer: header('`wait` holds the reply until every host and gateway has an outcome.'),
+});
 const reloading: Details = { headers: waiting, replies: { 200: 'reload', 202: 'reload' } };
 const forgettable = ['models/:model', 'models/:model/versions/:version', 'upstreams/:upstream'];
 
 export function adminRoutes(gateway: Gateway): RouteGroup {
   return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
-    .add('POST /v1/admin/reload', 'Have every worker host read its settings again', reloading, (c) =>
+    .add('POST /v1/admin/reload', 'Have hosts and gateways read their settings again', reloading, (c) =>
       reload(c, gateway),
     )
     .json(

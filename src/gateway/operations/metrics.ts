@@ -8,7 +8,7 @@ import { backlogOf, outcomes, targetsOf, totalOf } from '../../core/metrics/coun
 import { metricsText } from '../../core/metrics/families.ts';
 import { latencyMs, readHistogram } from '../../core/metrics/histogram.ts';
 import type { Gateway } from '../gateway.ts';
-import { RouteGroup } from '../openapi/route-group.ts';
+import { type Details, RouteGroup } from '../openapi/route-group.ts';
 
 /** Running totals; a chart is made from the differences between two readings. */
 export function activityOf(catalogue: Catalogue, overview: QueueOverview) {
@@ -25,6 +25,8 @@ export function activityOf(catalogue: Catalogue, overview: QueueOverview) {
   };
 }
 
+const scraping: Details = { needs: 'metrics', reply: { 'text/plain': z.string() } };
+
 export function metricsRoutes(gateway: Gateway): RouteGroup {
   function readTotals(c: Context) {
     const store = gateway.store(c);
@@ -32,7 +34,7 @@ export function metricsRoutes(gateway: Gateway): RouteGroup {
   }
 
   return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
-    .add('GET /metrics', 'Metrics for Prometheus', { reply: { 'text/plain': z.string() } }, async (c) => {
+    .add('GET /metrics', 'Metrics for Prometheus', scraping, async (c) => {
       const text = metricsText(...(await readTotals(c)), gateway.config.queue.max_bytes);
       return new Response(text, { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } });
     })

@@ -7,6 +7,7 @@ import type { JobStore, KeyLimits, Wait } from '../../core/job-store.ts';
 export interface Caller extends Pick<KeySettings, 'admin' | 'models' | 'upstreams'> {
   /** The key's name. */
   name: string;
+  metricsOnly?: boolean;
   allowance: KeyLimits;
 }
 

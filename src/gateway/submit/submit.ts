@@ -2,6 +2,7 @@
 
 import { refusalOfUrl } from '../../core/address.ts';
 import { sha256Hex } from '../../core/bytes.ts';
+import type { Catalogue } from '../../core/catalogue.ts';
 import { signingSettingOf } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
 import {
@@ -15,6 +16,7 @@ import {
 import type { JobStore, NewJob, Wait } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { formatDuration } from '../../core/text.ts';
+import { nextCatalogue } from './catalogue.ts';
 import type { SubmitContext } from './context.ts';
 import { jobHeaders, type ReplyHeaders, rateLimitHeaders } from './reply-headers.ts';
 
@@ -49,8 +51,10 @@ export interface SubmitResult {
 const ORPHAN_GRACE_MS = 2000;
 
 async function findMissingSecret(store: JobStore, owner: string): Promise<string | null> {
-  const { hosts } = await store.catalogue(limits.tickMs);
-  if (hosts.length === 0 || hosts.some(({ signsFor }) => signsFor.includes(owner))) return null;
+  const canSign = ({ hosts }: Catalogue) =>
+    hosts.length === 0 || hosts.some(({ signsFor }) => signsFor.includes(owner));
+  // A reload may have just added the secret.
+  if (canSign(await store.catalogue(limits.tickMs)) || canSign(await nextCatalogue(store))) return null;
   return `no worker has a secret to sign it with. Set ${signingSettingOf(owner)}.`;
 }
 

@@ -2,8 +2,9 @@ import type { ReloadOutcome } from '../../core/catalogue.ts';
 import { newJobId, type Target } from '../../core/job.ts';
 import type { Administration } from '../../core/job-store.ts';
 import type { RedisLink } from '../redis/link.ts';
-import { Script } from '../scripts/script.ts';
+import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import forgetSource from './forget.lua';
+import gatewaysSource from './gateways.lua';
 import reloadSource from './reload.lua';
 import removal from './removal.lua';
 
@@ -11,6 +12,7 @@ import removal from './removal.lua';
 export type HostRequest = { type: 'reload'; id: string } | { type: 'load'; name: string; version: string };
 
 const forget = new Script<{ target: Target }, true>(removal + forgetSource);
+const gateways = new Script<{ reload?: string }, LuaList<string>>(gatewaysSource);
 const reload = new Script<{ id: string; outcomes: Record<string, string> }, Record<string, string> | false>(
   reloadSource,
 );
@@ -30,15 +32,24 @@ export async function updateReload(link: RedisLink, id: string, outcomes: Record
 export class RedisAdministration implements Administration {
   constructor(readonly link: RedisLink) {}
 
-  async requestReload(hostIds: string[]): Promise<string> {
+  async requestReload(asked: string[]): Promise<string> {
     const id = newJobId();
     await updateReload(
       this.link,
       id,
-      Object.fromEntries(hostIds.map((host) => [host, { status: 'reloading' }])),
+      Object.fromEntries(asked.map((each) => [each, { status: 'reloading' }])),
     );
-    await this.#ask({ type: 'reload', id });
+    await Promise.all([this.#ask({ type: 'reload', id }), this.requestKeys(id)]);
     return id;
+  }
+
+  /** Asks only the gateways, which read only their keys. */
+  async requestKeys(id = newJobId()): Promise<void> {
+    await this.link.run(gateways, { reload: id });
+  }
+
+  async gateways(): Promise<string[]> {
+    return listOf((await this.link.run(gateways, {})).result);
   }
 
   readReload(id: string): Promise<Record<string, ReloadOutcome> | undefined> {

@@ -9,6 +9,7 @@ export function keysUnder(prefix: string) {
     offers: `${base}offers`,
     deliveries: `${base}deliveries`,
     reload: `${base}reload`,
+    gateways: `${base}gateways`,
     sweeper: `${base}sweeper`,
     idempotency: (owner: string, key: string) => `${base}idempotency:${owner}:${key}`,
     input: (id: string) => `${base}input:${id}`,

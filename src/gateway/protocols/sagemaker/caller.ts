@@ -1,4 +1,5 @@
 import type { Context } from 'hono';
+import { secretsOf } from '../../../core/config/keys.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import type { Gateway } from '../../gateway.ts';
 import { authenticate, bearerOf } from '../../http/auth.ts';
@@ -13,15 +14,16 @@ import { parseSignature, verifySignature } from './signature.ts';
 export async function readCall(c: Context, gateway: Gateway): Promise<{ caller: Caller; body: Uint8Array }> {
   const keys = Object.entries(gateway.config.keys);
   const signature = parseSignature(c.req.header('authorization'));
-  const secret = keys.find(([name]) => name === signature?.keyName)?.[1].secret;
-  if (signature && secret) {
+  const key = keys.find(([name]) => name === signature?.keyName)?.[1];
+  if (signature && key) {
     const body = await readBody(c, gateway, signature.keyName);
     const header = (name: string) => c.req.header(name);
-    await verifySignature(
-      { method: c.req.method, url: new URL(c.req.url), header, body },
-      signature,
-      secret,
-      Date.now(),
+    const request = { method: c.req.method, url: new URL(c.req.url), header, body };
+    const verified = secretsOf(key).map((each) =>
+      verifySignature(request, signature, each, Date.now()).then(() => each),
+    );
+    const secret = await Promise.any(verified).catch(({ errors }: AggregateError) =>
+      Promise.reject(errors[0]),
     );
     return { caller: authenticate(c, gateway, secret), body };
   }
