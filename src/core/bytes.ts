@@ -31,5 +31,7 @@ export function detectUtf16([first, second]: Uint8Array): 'utf-16le' | 'utf-16be
 
 export async function sha256Hex(...parts: (string | Uint8Array)[]): Promise<string> {
   const bytes = concatBytes(parts.map((part) => (typeof part === 'string' ? encodeText(part) : part)));
-  return uint8ArrayToHex(new Uint8Array(await crypto.subtle.digest('SHA-256', bytes)));
+  return uint8ArrayToHex(
+    new Uint8Array(await crypto.subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)),
+  );
 }

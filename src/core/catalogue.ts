@@ -124,7 +124,6 @@ export interface HostStatus {
   upstreams: string[];
   /** Names of the API keys whose webhooks this host can sign. */
   signsFor: string[];
-  deaths: DeathReport[];
   /** The latest. */
   reload?: ReloadOutcome & { at: number };
 }

@@ -1,6 +1,7 @@
 // The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
 import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
+import type { HistoryStore } from './history.ts';
 import type { Job, JobSpec, Priority, Target } from './job.ts';
 import type { UpstreamUse } from './relay/pacing.ts';
 import type { Rate } from './units.ts';
@@ -98,6 +99,7 @@ export interface Administration {
 export interface JobStore {
   readonly files: FileStore;
   readonly admin: Administration;
+  readonly history: HistoryStore;
   /**
    * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it
    * then stands; an unfinished job that is not pollable is withdrawn.

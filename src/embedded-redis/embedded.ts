@@ -1,10 +1,12 @@
 // The Redis that `sluice serve` runs for itself: no port, append-only, and restarted if it dies.
 import type { ChildProcess } from 'node:child_process';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
+import { explainDeath, type ProcessExit } from '../../workers/process/death.ts';
 import { failuresAfter, restartDelayMs } from '../../workers/process/restarts.ts';
 import { spawnBound } from '../../workers/process/spawn.ts';
+import { watchChild } from '../../workers/process/watch-child.ts';
+import type { DeathReport } from '../core/catalogue.ts';
 import type { Environment } from '../core/config/config.ts';
 import type { RedisSettings } from '../core/config/redis.ts';
 import { messageOf, SetupError } from '../core/errors.ts';
@@ -15,14 +17,14 @@ import { repairAppendOnlyFile } from './repair.ts';
 
 export interface EmbeddedRedis {
   url: string;
+  onDeath(listener: (report: DeathReport) => void): void;
   stop(): Promise<void>;
 }
 
 interface Server {
   process: ChildProcess;
   ready: Promise<true>;
-  /** Resolves with how it ended and its last lines. */
-  gone: Promise<string>;
+  gone: Promise<ProcessExit>;
 }
 
 const SOCKET_NAME = 'redis.sock';
@@ -49,24 +51,22 @@ function argumentsFor({ durability }: RedisSettings): string[] {
 function launch(command: string[], cwd: string, env: Environment, log: Log): Server {
   // In a group of its own, so that Ctrl-C does not stop it before the workers have stored their results.
   const process = spawnBound(command, 'KILL', { cwd, env, detached: true, output: ['pipe', 'pipe'] });
-  const lines: string[] = [];
+  let markReady = () => {};
   const ready = new Promise<true>((resolve) => {
-    for (const input of [process.stdout, process.stderr].filter((stream) => stream !== null)) {
-      createInterface({ input }).on('line', (line) => {
-        if (lines.push(line) > LAST_LINES_MAX) lines.shift();
-        log[/truncat|error/i.test(line) ? 'warn' : 'debug']({}, `Redis: ${line}`);
-        if (/ready to accept connections/i.test(line)) resolve(true);
-      });
-    }
+    markReady = () => resolve(true);
   });
-  const gone = new Promise<string>((resolve) => {
-    const end = (how: string) => resolve([`${how}. Its last lines:`, ...lines].join('\n  '));
-    process.on('error', (error) => end(error.message));
-    process.on('close', (code, signal) => end(signal ?? `exit code ${code}`));
-    // A child that it forked to rewrite the file can hold its output open.
-    process.on('exit', (code, signal) => setTimeout(end, 200, signal ?? `exit code ${code}`).unref());
+  const { ended } = watchChild(process, {
+    onLine(line) {
+      log[/truncat|error/i.test(line) ? 'warn' : 'debug']({}, `Redis: ${line}`);
+      if (/ready to accept connections/i.test(line)) markReady();
+    },
   });
-  return { process, ready, gone };
+  return { process, ready, gone: ended };
+}
+
+function describeExit({ spawnError, signal, exitCode, stderr }: ProcessExit): string {
+  const how = spawnError ?? signal ?? `exit code ${exitCode}`;
+  return [`${how}. Its last lines:`, ...stderr.slice(-LAST_LINES_MAX)].join('\n  ');
 }
 
 function installDirFor({ XDG_CACHE_HOME, HOME }: Environment, dataDir: string): string {
@@ -97,7 +97,7 @@ export async function startEmbeddedRedis(
     );
   });
   let server = start();
-  const outcome = await Promise.race([server.ready, server.gone]);
+  const outcome = await Promise.race([server.ready, server.gone.then(describeExit)]);
   if (outcome !== true) {
     folder.release();
     const repair = /bad file format/i.test(outcome)
@@ -110,13 +110,18 @@ export async function startEmbeddedRedis(
   }
 
   const stopping = new AbortController();
+  let reportDeath: ((report: DeathReport) => void) | undefined;
   async function keepRunning(): Promise<void> {
     for (let failures = 0; ; server = start()) {
       const startedAt = performance.now();
       const ending = await server.gone;
       if (stopping.signal.aborted) return;
       failures = failuresAfter(failures, performance.now() - startedAt);
-      log.error({ restartInMs: restartDelayMs(failures) }, `The embedded Redis died: ${ending}`);
+      log.error(
+        { restartInMs: restartDelayMs(failures) },
+        `The embedded Redis died: ${describeExit(ending)}`,
+      );
+      reportDeath?.(explainDeath({ ...ending, process: 'redis', phase: 'running' }));
       const waited = await delay(restartDelayMs(failures), true, { signal: stopping.signal }).catch(
         () => false,
       );
@@ -127,6 +132,9 @@ export async function startEmbeddedRedis(
 
   return {
     url: `unix://${join(folder.shortPath, SOCKET_NAME)}`,
+    onDeath(listener) {
+      reportDeath = listener;
+    },
     async stop() {
       stopping.abort();
       server.process.kill('SIGTERM');

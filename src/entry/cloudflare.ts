@@ -6,6 +6,7 @@ import { createApp } from '../gateway/app.ts';
 import { jsonReply, problemHeaders, problemOf } from '../gateway/http/reply.ts';
 import { webPlatform } from '../gateway/http/web-platform.ts';
 import type { CatalogueCache } from '../queue/catalogue/catalogue.ts';
+import { recordHistory } from '../queue/history/history.ts';
 import { RedisJobStore } from '../queue/job-store.ts';
 import { sweep } from '../queue/jobs/sweep.ts';
 import type { RedisAddress } from '../queue/redis/client.ts';
@@ -106,6 +107,7 @@ export default {
       if (!isInspected) await warnAboutRedis(link);
       isInspected = true;
       await sweep(link);
+      await recordHistory(link);
     } finally {
       await link.close();
     }

@@ -11,6 +11,7 @@ import { CachingRouter } from './http/router.ts';
 import { RouteGroup } from './openapi/route-group.ts';
 import { adminRoutes } from './operations/admin.ts';
 import { healthRoutes } from './operations/health.ts';
+import { historyRoutes } from './operations/history.ts';
 import { jobRoutes } from './operations/jobs.ts';
 import { metricsRoutes } from './operations/metrics.ts';
 import { statusRoutes } from './operations/status.ts';
@@ -35,7 +36,7 @@ export function createApp(gateway: Gateway): Hono {
 
   const groups: RouteGroup[] = [
     ...[predictionRoutes, callRoutes, modelListRoutes, replicateRoutes, fileRoutes, relayRoutes],
-    ...[healthRoutes, dashboardRoutes, statusRoutes, adminRoutes, metricsRoutes, jobRoutes],
+    ...[healthRoutes, dashboardRoutes, statusRoutes, historyRoutes, adminRoutes, metricsRoutes, jobRoutes],
     ...[openInferenceRoutes, openAiRoutes, sageMakerRoutes],
   ].flatMap((routesOf) => routesOf(gateway));
   // The document is built on first use, so that starting costs nothing.

@@ -18,6 +18,7 @@ import { SMALL_BYTES } from '../core/upload-budget.ts';
 import { RedisAdministration } from './catalogue/administration.ts';
 import { type CatalogueCache, readCatalogue } from './catalogue/catalogue.ts';
 import { RedisFileStore } from './files/files.ts';
+import { RedisHistory } from './history/history.ts';
 import { Admission } from './jobs/admission.ts';
 import cancelSource from './jobs/cancel.lua';
 import listSource from './jobs/list.lua';
@@ -60,6 +61,7 @@ function throwLost(): never {
 export class RedisJobStore implements JobStore {
   readonly files: RedisFileStore;
   readonly admin: RedisAdministration;
+  readonly history: RedisHistory;
   readonly #admission: Admission;
   readonly #waiters: ResultWaiters;
   readonly #hangUps: Releases;
@@ -74,6 +76,7 @@ export class RedisJobStore implements JobStore {
     readonly cache: CatalogueCache = {},
   ) {
     this.admin = new RedisAdministration(link);
+    this.history = new RedisHistory(link);
     this.files = new RedisFileStore(link, settings);
     this.#hangUps = new Releases(link, GATHER_MS.hangUps);
     this.#collected = new Releases(link, GATHER_MS.collected);

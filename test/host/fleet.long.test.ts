@@ -115,7 +115,12 @@ test('consumers that cannot start back off, and their model is failed with the c
   });
   expect(models[0].error).toContain('exited with code 7 while starting');
   expect(deaths[0].stderr).toEqual(['no start']);
-  const times = deaths.map(({ at }) => Date.parse(at)).sort();
+  expect(deaths).toHaveLength(1);
+  const logged = sluice
+    .output()
+    .split('\n')
+    .filter((line) => line.includes('"exitCode":7'));
+  const times = logged.map((line) => JSON.parse(line).at);
   expect(times[3] - times[2]).toBeGreaterThanOrEqual(500);
   expect((await sluice.get('/readyz')).status).toBe(503);
 });

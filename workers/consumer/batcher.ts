@@ -40,6 +40,7 @@ export class Batcher {
   #pool: BatchItem[] = [];
   #preparing = 0;
   #running = false;
+  #startedAt = 0;
   #halted = false;
   #handedBack = false;
   #longBatch: NodeJS.Timeout | undefined;
@@ -229,6 +230,7 @@ export class Batcher {
     for (const active of jobs) active.hasStarted = true;
 
     const startedAt = performance.now();
+    this.#startedAt = startedAt;
     let outputs: Tensors;
     try {
       outputs = await engine.run(
@@ -251,6 +253,11 @@ export class Batcher {
     this.#dispatch();
     this.#distribute(batch, outputs);
     this.listener.onBatch({ rows, ms });
+  }
+
+  /** How long the batch that is running has taken so far. */
+  get runningMs(): number {
+    return this.#running ? performance.now() - this.#startedAt : 0;
   }
 
   #free(): void {

@@ -50,7 +50,7 @@ export class Consumer {
     const { onLoad, onDeath, onStaleFiles } = reporter;
     this.#models = new HostedModels(context, { onChange: this.#changed, onLoad, onDeath, onStaleFiles });
     this.#leases = new LeaseClient(link, workerId, (target) => this.#hearOffer(target));
-    reporter.watch(this.#models.byKey);
+    reporter.watch(this.#models.byKey, () => this.#serving?.runningMs ?? 0);
     this.#loop = this.#run();
   }
 

@@ -74,6 +74,10 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
     return this.isEmpty && this.#isParked && this.claimAt > 0;
   }
 
+  get runningMs(): number {
+    return this.#batcher.runningMs;
+  }
+
   /** How long it has had the slice. That starts to count with a batch, or rivals could take turns doing nothing. */
   heldMs(now: number): number {
     const ms = now - this.#startedAt;

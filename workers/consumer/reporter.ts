@@ -13,7 +13,10 @@ export class Reporter {
   readonly #meters = new Map<string, Meter>();
   #models: ReadonlyMap<string, HostedModel> = new Map();
   #aliveAt = Number.NEGATIVE_INFINITY;
+  /** Since the last tick. A batch that was running then has had that part of it counted already. */
   #runMs = 0;
+  #runningMs = () => 0;
+  #tickedAt = performance.now();
   #busy = 0;
   readonly #changedMeters = new Accumulator<Set<Meter>>(
     limits.tickMs / 4,
@@ -29,16 +32,17 @@ export class Reporter {
     readonly counters: Counters,
   ) {
     setInterval(() => {
-      this.#busy = Math.min(1, this.#runMs / limits.tickMs);
-      // A batch longer than a tick counts towards the ticks that follow it.
-      this.#runMs = Math.min(5 * limits.tickMs, Math.max(0, this.#runMs - limits.tickMs));
+      const [now, runningMs] = [performance.now(), this.#runningMs()];
+      this.#busy = Math.max(0, Math.min(1, (this.#runMs + runningMs) / (now - this.#tickedAt)));
+      [this.#runMs, this.#tickedAt] = [-runningMs, now];
       for (const meter of this.#meters.values()) meter.endTick();
       this.report();
     }, limits.tickMs);
   }
 
-  watch(models: ReadonlyMap<string, HostedModel>): void {
+  watch(models: ReadonlyMap<string, HostedModel>, runningMs: () => number): void {
     this.#models = models;
+    this.#runningMs = runningMs;
   }
 
   report(): void {

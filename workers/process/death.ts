@@ -106,7 +106,8 @@ function crashFix({ signal, phase, model }: Death): string {
 
 function judge(death: Death): Verdict {
   const { signal, exitCode, stderr } = death;
-  const subject = `The ${death.process}${death.model ? ` of "${death.model}"` : ''}`;
+  const name = death.process === 'redis' ? 'embedded Redis' : death.process;
+  const subject = `The ${name}${death.model ? ` of "${death.model}"` : ''}`;
   const when = activities[death.phase];
   if (death.verdict) return death.verdict;
   if (death.killedFor) return killedByUs(death, death.killedFor, subject);

@@ -8,7 +8,6 @@ import type { Config, Environment } from '../../src/core/config/config.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { Log } from '../../src/core/log.ts';
-import { deathCounter } from '../../src/core/metrics/counters.ts';
 import { vendorNameOf } from '../../src/core/relay/vendors/index.ts';
 import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
@@ -42,7 +41,6 @@ export interface SupervisorOptions {
   onPublished?(publication: Publication): void;
 }
 
-const DEATHS_KEPT = 20;
 const READ_ONLY_AT_START = ['server', 'redis', 'queue', 'slices', 'webhooks'] as const;
 const withoutSecrets = (config: Config) => ({ ...config, webhooks: { ...config.webhooks, secrets: [] } });
 /** Kept back from the children's grace, to hand back the leases of any that had to be killed. */
@@ -64,7 +62,6 @@ export class Supervisor {
   /** By model: what it serves, and since when. Among hosts, the latest to change leads. */
   readonly #changes = new Map<string, { serving: string; at: number }>();
   #config: Config;
-  #deaths: DeathReport[] = [];
   #hasModels = false;
   #stopping = false;
 
@@ -150,6 +147,11 @@ export class Supervisor {
     this.#publisher.publish('always');
   }
 
+  reportDeath(report: DeathReport): void {
+    this.#registry.deaths.add(report);
+    this.#publisher.publish('always');
+  }
+
   /** Running batches finish, and every other job goes back to its lane. */
   async stop(graceMs: number): Promise<void> {
     this.#stopping = true;
@@ -179,7 +181,7 @@ export class Supervisor {
   #hear(message: ToSupervisor): void {
     if (message.type === 'slice') this.#resolver.hear(message);
     if (message.type === 'files' && !this.#stopping) this.#resolver.reread(message.name, message.paths);
-    if (message.type === 'death') this.#remember(message.report);
+    if (message.type === 'death') this.reportDeath(message.report);
     this.#publisher.publish('if changed');
   }
 
@@ -191,13 +193,7 @@ export class Supervisor {
     // Its last lines have just been passed on to the log.
     const { cause, fix, stderr: _, ...facts } = report;
     this.options.log.error(facts, `${cause} ${fix}`);
-    this.#remember(report);
-    this.#publisher.publish('if changed');
-  }
-
-  #remember(report: DeathReport): void {
-    this.#deaths = [report, ...this.#deaths].slice(0, DEATHS_KEPT);
-    this.#registry.counters.add(deathCounter(report), 1);
+    this.reportDeath(report);
   }
 
   #since({ name, proven, traffic }: ModelAssignment): number {
@@ -230,7 +226,6 @@ export class Supervisor {
         models: Object.fromEntries(models.map(([{ name }, model]) => [name, model])),
         upstreams: children.liveUpstreams,
         signsFor: children.signsFor,
-        deaths: this.#deaths,
         reload: this.#reloads.latest,
       },
       models: models.map(([each, { state }]) => entryOf(each, state, lastingByName.get(each.name))),

@@ -3,7 +3,7 @@ import { Supervisor } from '../../../workers/supervisor/supervisor.ts';
 import type { Config, Environment } from '../../core/config/config.ts';
 import { SetupError } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
-import { startEmbeddedRedis } from '../../embedded-redis/embedded.ts';
+import { type EmbeddedRedis, startEmbeddedRedis } from '../../embedded-redis/embedded.ts';
 import { startNodeGateway } from '../../entry/node.ts';
 import { announceModels, describeSlices } from '../announce.ts';
 import { suggestFirstCall } from '../first-call.ts';
@@ -22,8 +22,9 @@ function refuseEmpty({ models, models_dir, upstreams, redis }: Config): void {
   );
 }
 
-async function redisFor({ redis }: Config, environment: Environment, log: Log) {
-  return redis.url ? { url: redis.url, async stop() {} } : startEmbeddedRedis(redis, environment, log);
+async function redisFor({ redis }: Config, environment: Environment, log: Log): Promise<EmbeddedRedis> {
+  const shared = redis.url && { url: redis.url, onDeath() {}, async stop() {} };
+  return shared || startEmbeddedRedis(redis, environment, log);
 }
 
 export function serve(flags: SettingsFlags, environment: Environment): Promise<void> {
@@ -56,6 +57,7 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
         for (const listener of listeners) listener(publication);
       },
     });
+    redis.onDeath((report) => supervisor.reportDeath(report));
     return {
       graceMs,
       reload() {

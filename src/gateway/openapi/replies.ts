@@ -86,6 +86,14 @@ export const jobSummary = prediction
 
 const traffic = { queued: count, running: count, oldest_age: seconds };
 
+const lately = z
+  .object({
+    succeeded: count,
+    failed: count.describe("With those whose reply is an upstream's error."),
+    failed_in_a_row: count.describe('At least this many have failed since one succeeded.'),
+  })
+  .describe('How its jobs ended in the last five minutes.');
+
 const versionStatus = z.object({
   version: z.string(),
   number: z.string().nullable().describe('That of its folder.'),
@@ -127,6 +135,7 @@ const modelStatus = z.object({
   warning: z.string().nullable(),
   versions: z.array(versionStatus),
   ...traffic,
+  lately,
   loads: count,
   stages: z
     .object(byStage(() => seconds))
@@ -160,6 +169,7 @@ const upstreamStatus = z.object({
   concurrency: count.optional(),
   vendor: z.string().optional(),
   ...traffic,
+  lately,
   use: z.array(z.object({ limit: z.string(), allowed: z.number(), used: z.number() })),
   in_flight: count,
   sent_last_second: z.number(),
@@ -173,6 +183,8 @@ const upstreamStatus = z.object({
 
 const death = z.object({
   at: z.iso.datetime(),
+  count: count.describe('Deaths that were alike. The report is of the latest.'),
+  first_at: z.iso.datetime(),
   process: z.string(),
   model: z.string().optional(),
   slice: z.string().optional(),
@@ -210,6 +222,22 @@ export const activity = z.object({
   ),
 });
 
+export const history = z.object({
+  step: seconds,
+  points: z.array(
+    z.object({
+      at: z.iso.datetime().describe('When its step began.'),
+      seconds: seconds.describe('The time that its counts cover.'),
+      accepted: count,
+      finished: count,
+      failed: count.describe("With those whose reply is an upstream's error."),
+      backlog: count.describe('The most that waited.'),
+      median_time: seconds.nullable().describe("Of models' jobs that succeeded."),
+      p95_time: seconds.nullable(),
+    }),
+  ),
+});
+
 const saying = (...words: [string, ...string[]]) => z.object({ status: z.enum(words) });
 export const alive = saying('alive');
 export const ready = saying('ready', 'accepting');
@@ -220,3 +248,4 @@ export type Prediction = z.output<typeof prediction>;
 export type JobSummary = z.output<typeof jobSummary>;
 export type Status = z.output<typeof status>;
 export type Activity = z.output<typeof activity>;
+export type History = z.output<typeof history>;

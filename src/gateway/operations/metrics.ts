@@ -1,4 +1,4 @@
-// The service's numbers, for Prometheus and for the dashboard's charts. Every gateway gives the same.
+// The service's numbers, as running totals. Every gateway gives the same.
 
 import type { Context } from 'hono';
 import { z } from 'zod';
@@ -38,7 +38,7 @@ export function metricsRoutes(gateway: Gateway): RouteGroup {
       const text = metricsText(...(await readTotals(c)), gateway.config.queue.max_bytes);
       return new Response(text, { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } });
     })
-    .json('GET /v1/admin/activity', "The totals behind the dashboard's charts", 'activity', async (c) =>
+    .json('GET /v1/admin/activity', 'Running totals of jobs and latency', 'activity', async (c) =>
       activityOf(...(await readTotals(c))),
     );
 }

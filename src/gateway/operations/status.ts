@@ -1,14 +1,10 @@
-import {
-  type Catalogue,
-  type DeathReport,
-  type ModelEntry,
-  modelHealth,
-  reportsOn,
-} from '../../core/catalogue.ts';
-import { modelTarget, upstreamTarget } from '../../core/job.ts';
-import type { QueueOverview } from '../../core/job-store.ts';
+import { type Catalogue, type ModelEntry, modelHealth, reportsOn } from '../../core/catalogue.ts';
+import type { RepeatedDeath } from '../../core/history.ts';
+import { modelTarget, type Target, upstreamTarget } from '../../core/job.ts';
+import type { JobStore, QueueOverview } from '../../core/job-store.ts';
 import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
 import { backlogOf, totalOf } from '../../core/metrics/counters.ts';
+import { LATELY_MS, latelyOf } from '../../core/metrics/lately.ts';
 import type { UpstreamUse } from '../../core/relay/pacing.ts';
 import { byStage, sumStages } from '../../core/stages.ts';
 import type { Gateway } from '../gateway.ts';
@@ -55,29 +51,45 @@ function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueO
   };
 }
 
-const deathOf = ({ at, exitCode, peakMemoryBytes, memoryLimitBytes, ...report }: DeathReport) => ({
+const deathOf = ({ at, firstAt, exitCode, peakMemoryBytes, memoryLimitBytes, ...report }: RepeatedDeath) => ({
   ...report,
   at: new Date(at).toISOString(),
+  first_at: new Date(firstAt).toISOString(),
   exit_code: exitCode,
   peak_memory_bytes: peakMemoryBytes ?? null,
   memory_limit_bytes: memoryLimitBytes ?? null,
 });
 
-export function statusOf(catalogue: Catalogue, overview: QueueOverview, uses: UpstreamUse[]) {
+async function readPast({ history }: JobStore, { models, upstreams }: Catalogue) {
+  const targets = [
+    ...models.map(({ name }) => modelTarget(name)),
+    ...upstreams.map(({ name }) => upstreamTarget(name)),
+  ];
+  const [steps, deaths] = await Promise.all([history.steps('1h', targets, LATELY_MS), history.deaths()]);
+  return { deaths, lately: (target: Target) => latelyOf(steps[targets.indexOf(target)] ?? []) };
+}
+
+function statusOf(
+  catalogue: Catalogue,
+  overview: QueueOverview,
+  uses: UpstreamUse[],
+  past: Awaited<ReturnType<typeof readPast>>,
+) {
   const { models, upstreams, hosts } = catalogue;
   const { backlogs, counters, bytes } = overview;
   return {
-    models: models.map((model) => modelStatusOf(model, catalogue, overview)),
+    models: models.map((model) => ({
+      ...modelStatusOf(model, catalogue, overview),
+      lately: past.lately(modelTarget(model.name)),
+    })),
     slices: hosts.flatMap(({ slices }) => slices.map(({ recent: _, ...slice }) => slice)),
     upstreams: upstreams.map((upstream, index) => ({
       ...upstream,
       ...trafficOf(backlogOf(backlogs, upstreamTarget(upstream.name))),
+      lately: past.lately(upstreamTarget(upstream.name)),
       ...paceStatusOf(upstream.name, uses[index], hosts, counters),
     })),
-    deaths: hosts
-      .flatMap(({ deaths }) => deaths)
-      .sort((a, b) => b.at - a.at)
-      .map(deathOf),
+    deaths: past.deaths.map(deathOf),
     reloads: hosts.flatMap(({ id, reload }) =>
       reload ? { ...hostReloadOf(id, reload), at: new Date(reload.at).toISOString() } : [],
     ),
@@ -93,7 +105,11 @@ export function statusRoutes(gateway: Gateway): RouteGroup {
     async (c) => {
       const store = gateway.store(c);
       const [catalogue, overview] = await Promise.all([store.catalogue(0), store.overview()]);
-      return statusOf(catalogue, overview, await store.upstreamUse(catalogue.upstreams));
+      const [uses, past] = await Promise.all([
+        store.upstreamUse(catalogue.upstreams),
+        readPast(store, catalogue),
+      ]);
+      return statusOf(catalogue, overview, uses, past);
     },
   );
 }

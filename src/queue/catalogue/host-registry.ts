@@ -8,8 +8,8 @@ import type {
 import { type Target, versionTarget } from '../../core/job.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { limits } from '../../core/limits.ts';
+import { DeathLog } from '../history/deaths.ts';
 import { keepSweeping, sweep } from '../jobs/sweep.ts';
-import { Counters } from '../redis/counters.ts';
 import type { RedisLink } from '../redis/link.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import { type HostRequest, updateReload } from './administration.ts';
@@ -46,15 +46,17 @@ const byName = (entries: { name: string }[]): Entries =>
 
 /** A supervisor's side of Redis. */
 export class HostRegistry {
-  readonly counters: Counters;
+  readonly deaths: DeathLog;
   #stopSweeping: (() => void) | undefined;
 
   constructor(readonly link: RedisLink) {
-    this.counters = new Counters(link);
+    this.deaths = new DeathLog(link);
   }
 
   /** Resolves, as `withdraw` does, with the targets of versions that have unfinished jobs. */
   async publish({ publisher, host, models, versions, upstreams }: Publication): Promise<Target[]> {
+    // First, so that whoever sees that a model has failed can read why.
+    await this.deaths.flush();
     const { result } = await this.link.run(publish, {
       host: host.id,
       report: JSON.stringify(host),
@@ -102,6 +104,6 @@ export class HostRegistry {
   /** Leaves the link open. */
   async close(): Promise<void> {
     this.#stopSweeping?.();
-    await this.counters.flush();
+    await this.deaths.flush().catch(() => {});
   }
 }

@@ -1,5 +1,6 @@
 import { messageOf } from '../../core/errors.ts';
 import { limits } from '../../core/limits.ts';
+import { recordHistory } from '../history/history.ts';
 import type { RedisLink } from '../redis/link.ts';
 import { Script } from '../scripts/script.ts';
 import sweepSource from './sweep.lua';
@@ -26,14 +27,24 @@ export function sweep(link: RedisLink, revoke?: string): Promise<void> {
   return sweepRounds(link, { revoke });
 }
 
-/** Of all the processes that call this, one sweeps every tick. Each takes part until it calls the returned function. */
+/**
+ * Of all the processes that call this, one sweeps and records the history every tick.
+ * Each takes part until it calls the returned function.
+ */
 export function keepSweeping(link: RedisLink): () => void {
   const sweeper = { id: crypto.randomUUID(), forMs: limits.sweeperMs };
+  const readElected = () => link.connection.call((client) => client.get(link.keys.sweeper));
   async function sweepIfElected(): Promise<void> {
-    const elected = await link.connection.call((client) => client.get(link.keys.sweeper));
-    if (elected === null || elected === sweeper.id) await sweepRounds(link, { sweeper });
+    const elected = await readElected();
+    if (elected !== null && elected !== sweeper.id) return;
+    await sweepRounds(link, { sweeper });
+    await recordHistory(link);
   }
 
+  // The history counts from its first reading, which should come before the first job.
+  readElected()
+    .then((elected) => (elected ? undefined : recordHistory(link)))
+    .catch(() => {});
   let sweeping = false;
   const timer = setInterval(async () => {
     if (sweeping) return;

@@ -6,6 +6,7 @@ export function keysUnder(prefix: string) {
     format: `${base}format`,
     owed: `${base}owed`,
     counters: `${base}counters`,
+    deaths: `${base}deaths`,
     offers: `${base}offers`,
     deliveries: `${base}deliveries`,
     reload: `${base}reload`,

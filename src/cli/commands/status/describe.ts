@@ -1,6 +1,7 @@
 // /v1/status, for a person.
 
 import { describeAgreement } from '../../../core/agreement.ts';
+import { describeFailures } from '../../../core/metrics/lately.ts';
 import { formatBytes, formatDuration } from '../../../core/text.ts';
 import type { Status } from '../../../gateway/openapi/replies.ts';
 import { formatTable, printableLines } from '../../terminal.ts';
@@ -25,10 +26,11 @@ function describeModels({ models }: Status): string[][] {
     }),
   ]);
   const remarks = models.flatMap(
-    ({ name, error, warning, bottleneck, unbatched_because, precision, agreement }) =>
+    ({ name, error, warning, lately, bottleneck, unbatched_because, precision, agreement }) =>
       [
         error,
         warning,
+        lately && describeFailures(lately),
         bottleneck,
         unbatched_because && `Runs unbatched: ${unbatched_because}`,
         agreement && `Runs in ${precision}: ${describeAgreement(agreement)}.`,
@@ -95,8 +97,11 @@ function describeDeaths({ deaths }: Status): string[] {
   if (deaths.length === 0) return [];
   const latest = deaths
     .slice(0, DEATHS_SHOWN_MAX)
-    .map(({ at, process, model, cause, fix }) =>
-      remark(`${at} ${process}${model ? ` of ${model}` : ''}`, `${cause}\n${fix}`),
+    .map(({ at, process, model, cause, fix, count }) =>
+      remark(
+        `${at} ${process}${model ? ` of ${model}` : ''}${count > 1 ? `, ${count} times` : ''}`,
+        `${cause}\n${fix}`,
+      ),
     );
   return ['Latest deaths (--json has them in full):', ...latest];
 }
