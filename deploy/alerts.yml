@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "{{ $labels.target }} has jobs waiting, and no worker can serve it. See /v1/status."
 
+      - alert: SluiceUpstreamDown
+        expr: max by (target, endpoint, model, cause) (sluice_upstream_down) > 0
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "Endpoint {{ $labels.endpoint }} of {{ $labels.target }} is down ({{ $labels.cause }}). See /v1/status."
+
       - alert: SluiceFallingBehind
         expr: max by (target) (sluice_oldest_job_age_seconds) > 60
         for: 10m

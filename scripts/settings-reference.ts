@@ -43,7 +43,12 @@ export function settingsPage(): string {
     const { properties: keys = {}, required } = section.properties
       ? section
       : asSchema(section.additionalProperties);
-    return table(section.properties ? `\`[${name}]\`` : `\`[${name}.NAME]\``, Object.entries(keys), required);
+    const path = section.properties ? name : `${name}.NAME`;
+    const lists = Object.entries(keys).flatMap(([key, setting]) => {
+      const { properties, required } = asSchema(asSchema(setting).items);
+      return properties ? table(`\`[[${path}.${key}]]\``, Object.entries(properties), required) : [];
+    });
+    return [table(`\`[${path}]\``, Object.entries(keys), required), ...lists].join('\n\n');
   });
   const topLevel = table(
     'Top level',

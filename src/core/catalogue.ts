@@ -3,7 +3,7 @@
 import type { Agreement } from './agreement.ts';
 import type { ModelSettings, TaskName } from './config/models.ts';
 import type { Json } from './json.ts';
-import type { VendorName } from './relay/vendors/index.ts';
+import type { UpstreamEntry } from './relay/entry.ts';
 import type { StageTotals } from './stages.ts';
 import type { Signature } from './tensor/tensor.ts';
 
@@ -42,14 +42,7 @@ export interface ModelEntry extends Numbering {
   agreement?: Agreement;
 }
 
-export interface UpstreamEntry {
-  name: string;
-  /** As configured, such as "20/s". */
-  limits: string[];
-  concurrency?: number;
-  /** Unset if an earlier release published it. */
-  vendor?: VendorName;
-}
+export type { UpstreamEntry };
 
 export interface DeathReport {
   at: number;

@@ -3,7 +3,7 @@ import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
 import type { HistoryStore } from './history.ts';
 import type { Job, JobSpec, Priority, Target } from './job.ts';
-import type { UpstreamUse } from './relay/pacing.ts';
+import type { UpstreamUse } from './relay/pool.ts';
 import type { Rate } from './units.ts';
 
 /** The bounds of one API key. */
@@ -25,6 +25,8 @@ export interface NewJob {
   payload: Uint8Array;
   /** Rows or items in the input, to reserve room for the result. */
   rows: number;
+  /** An owner's jobs of one group wait in order, apart from its others. */
+  group?: string;
   /** How long it has already waited, which keeps its place in line. */
   waitedMs?: number;
   /** The deadline, from now. */

@@ -12,7 +12,7 @@ import type {
   Wait,
 } from '../core/job-store.ts';
 import { limits } from '../core/limits.ts';
-import type { UpstreamUse } from '../core/relay/pacing.ts';
+import type { UpstreamUse } from '../core/relay/pool.ts';
 import { formatDuration, quote } from '../core/text.ts';
 import { SMALL_BYTES } from '../core/upload-budget.ts';
 import { RedisAdministration } from './catalogue/administration.ts';

@@ -3,6 +3,7 @@
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { paceLimits, parseLimits } from '../../src/core/relay/pacing.ts';
+import { planOf } from '../../src/core/relay/pool.ts';
 import { costOf } from '../../src/core/relay/tokens.ts';
 import { Permits } from '../../src/queue/relay/permits.ts';
 import { startRedis } from '../support/redis.ts';
@@ -22,7 +23,7 @@ beforeAll(async () => {
 /** A turn that holds one job, and whose scripts take the time from `clock`. */
 async function turnOn(clock) {
   const base = `{run${++runs}}:`;
-  const holdJob = `redis.call('SET', KEYS[1], cmsgpack.pack({ id = 'job', turn = 'turn' }))`;
+  const holdJob = `redis.call('SET', KEYS[1], cmsgpack.pack({ id = 'job', turn = 'turn', owner = 'app', priority = 'low' }))`;
   await client.eval(holdJob, 1, `${base}job:job`);
   await client.set(`${base}lock`, 'turn');
   const shas = new Map();
@@ -42,7 +43,10 @@ async function turnOn(clock) {
 /** Sends `count` calls as fast as they are permitted, and gives what the upstream saw. */
 async function simulate({ configured = [], enforced, count, retryAfter = true, tokensOf = (_n) => [0, 0] }) {
   const clock = { ms: 0 };
-  const permits = new Permits(await turnOn(clock), paceLimits(parseLimits(configured)), undefined);
+  const permits = new Permits(
+    await turnOn(clock),
+    planOf({ name: 'api', limits: configured }, (texts) => paceLimits(parseLimits(texts))),
+  );
   const [calls, accepted, replies] = [[], [], []];
   let askAt = 0;
   while (accepted.length < count && calls.length < 2 * count) {
@@ -55,9 +59,10 @@ async function simulate({ configured = [], enforced, count, retryAfter = true, t
     }
     clock.ms = askAt;
     const [reserved, used] = tokensOf(accepted.length).map((tokens) => costOf(tokens, 0));
-    const grants = await permits.take([{ id: 'job', cost: reserved, repeatable: true }], VALID_MS);
-    askAt = clock.ms + grants.waitMs + TIMER_LATE_MS;
-    for (const permit of grants.permits) {
+    const applicant = { id: 'job', model: '', cost: reserved, repeatable: true, tried: {}, excluded: {} };
+    const [{ permit, askInMs = 0 }] = await permits.take([applicant], VALID_MS);
+    askAt = clock.ms + askInMs + TIMER_LATE_MS;
+    if (permit) {
       const call = { at: clock.ms + 30 * fractions[calls.length % fractions.length], tokens: used.tokens };
       call.at = Math.max(call.at, calls.at(-1)?.at ?? 0);
       const seconds = refusalAt(accepted, enforced, call);
@@ -67,7 +72,7 @@ async function simulate({ configured = [], enforced, count, retryAfter = true, t
       const learnt = call.refused
         ? { sign: 'refused', pauseMs: retryAfter ? seconds * 1000 : undefined }
         : { sign: 'answered' };
-      const report = { id: 'job', permit, reserved, used, quotas: [], ...learnt };
+      const report = { id: 'job', permit, wasSent: true, reserved, used, quotas: [], ...learnt };
       replies.push({ at: call.at + (call.refused ? 5 : LATENCY_MS), report });
     }
   }

@@ -2,7 +2,7 @@
 // later than its permit allows, and a call that was never sent is known not to have been.
 import * as http from 'node:http';
 import * as https from 'node:https';
-import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
+import type { EndpointSettings } from '../../src/core/config/upstreams.ts';
 import type { UpstreamRequest } from '../../src/core/relay/message.ts';
 import { requestTarget } from '../../src/core/relay/path.ts';
 
@@ -22,7 +22,7 @@ const IDLE_MS = 3000;
 
 function headersOf(
   { method, headers, body }: UpstreamRequest,
-  settings: UpstreamSettings,
+  settings: EndpointSettings,
 ): http.OutgoingHttpHeaders {
   const hasBody = body.length > 0 || ['POST', 'PUT', 'PATCH'].includes(method);
   return Object.fromEntries([
@@ -42,7 +42,7 @@ function connected(request: http.ClientRequest, event: string): Promise<void> {
   }).finally(() => clearTimeout(timer));
 }
 
-export function dialerOf(settings: UpstreamSettings): Dial {
+export function dialerOf(settings: EndpointSettings): Dial {
   const base = new URL(settings.url);
   const isSecure = base.protocol === 'https:';
   const client = isSecure ? https : http;

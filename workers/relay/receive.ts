@@ -11,9 +11,9 @@ import {
 } from '../../src/core/relay/headers.ts';
 import type { ReplyHead, UpstreamReply } from '../../src/core/relay/message.ts';
 import { maskBytes, maskStream, maskText } from './credentials.ts';
-import type { Upstream } from './upstream.ts';
+import type { Endpoint } from './upstream.ts';
 
-export function headOf(response: IncomingMessage, method: string, { credentials }: Upstream): ReplyHead {
+export function headOf(response: IncomingMessage, method: string, { credentials }: Endpoint): ReplyHead {
   const { statusCode: status = 0, headersDistinct } = response;
   if (status < 200 || status > 599) throw new Error(`its status was ${status}`);
   const headers: HeaderList = headerListOf(headersDistinct).map(([name, value]) => [
@@ -26,7 +26,7 @@ export function headOf(response: IncomingMessage, method: string, { credentials 
 /** Null as soon as the body passes `max_reply`. `onPart` holds back the reading until it resolves. */
 export async function readBody(
   response: IncomingMessage,
-  { settings, credentials }: Upstream,
+  { settings, credentials }: Endpoint,
   onPart?: (part: Buffer, offset: number) => Promise<void>,
 ): Promise<Buffer | null> {
   const parts: Buffer[] = [];
@@ -46,7 +46,7 @@ export async function readBody(
  */
 export async function inspect(
   reply: UpstreamReply,
-  { settings, credentials }: Upstream,
+  { settings, credentials }: Endpoint,
 ): Promise<{ reply: UpstreamReply; plain?: Uint8Array }> {
   if (!isEncoded(reply.headers)) return { reply, plain: reply.body };
   const isBrotli = headerOf(reply.headers, 'content-encoding') === 'br';

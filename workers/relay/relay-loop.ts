@@ -1,13 +1,14 @@
 // A lease on one upstream: claims jobs just ahead of the pace, gets them permits, and settles what comes back.
+// A call that must wait stays in hand, and the worker goes on claiming from the lanes that need not.
 import { limits } from '../../src/core/limits.ts';
-import { refusalOfCost } from '../../src/core/relay/pacing.ts';
 import type { Claim, ClaimedJob, Lease } from '../../src/queue/leases/lease.ts';
 import { LeaseLoop } from '../../src/queue/leases/lease-loop.ts';
 import { type Permit, Permits } from '../../src/queue/relay/permits.ts';
 import type { Upstream } from './upstream.ts';
 import { UpstreamCall } from './upstream-call.ts';
+import { lanesToSkip } from './waiting.ts';
 
-/** What one worker has in flight to one upstream. Past either bound, jobs stay queued. */
+/** What one worker has in hand for one upstream. Past either bound, jobs stay queued. */
 const FLIGHTS_MAX = 1024;
 const FLIGHT_BYTES_MAX = 256 * 1024 * 1024;
 /** Jobs claimed at once while permits come with no wait. A claimed job can no longer be overtaken. */
@@ -21,7 +22,7 @@ export class RelayLoop extends LeaseLoop {
   /** Calls in flight leave a worker as free as an idle one. */
   protected readonly isBusy = false;
   readonly #permits: Permits;
-  readonly #waiting: UpstreamCall[] = [];
+  #waiting: UpstreamCall[] = [];
   readonly #flying = new Set<UpstreamCall>();
   #askAt = 0;
   #ahead = 1;
@@ -32,7 +33,7 @@ export class RelayLoop extends LeaseLoop {
     readonly upstream: Upstream,
   ) {
     super(lease);
-    this.#permits = new Permits(lease, upstream.limits, upstream.settings.concurrency);
+    this.#permits = new Permits(lease, upstream.plan);
     this.start();
   }
 
@@ -57,8 +58,8 @@ export class RelayLoop extends LeaseLoop {
   }
 
   protected rowsWanted(): number {
-    if (this.#waiting.length > 0) return 0;
-    const bytes = [...this.#flying].reduce((sum, { job }) => sum + job.payload.length, 0);
+    if (this.skip?.high && this.skip.low) return 0;
+    const bytes = [...this.#waiting, ...this.#flying].reduce((sum, { job }) => sum + job.payload.length, 0);
     return bytes < FLIGHT_BYTES_MAX ? Math.min(this.#ahead, FLIGHTS_MAX - this.#flying.size) : 0;
   }
 
@@ -67,8 +68,12 @@ export class RelayLoop extends LeaseLoop {
   }
 
   protected async step(): Promise<void> {
-    if (this.isClosing) this.#handBack(0);
+    if (this.isClosing) this.#handBack(() => true);
     if (performance.now() >= this.dueAt()) await this.#ask();
+    const skip = this.#waiting.length > 0 ? lanesToSkip(this.#waiting) : undefined;
+    // No wake-up comes for the jobs that were passed over.
+    if (Object.keys(this.skip ?? {}).some((name) => !skip?.[name])) this.claimAt = 0;
+    this.skip = skip;
   }
 
   protected accept({ jobs, parked }: Claim): void {
@@ -77,10 +82,9 @@ export class RelayLoop extends LeaseLoop {
     for (const job of jobs) this.#admit(job);
   }
 
-  /** The gateway has checked the cost, but perhaps against limits that have changed since. */
   #admit(job: ClaimedJob): void {
     const call = new UpstreamCall(job, this.upstream, this.#permits);
-    const refusal = refusalOfCost(call.leastCost, this.upstream.limits, this.upstream.name);
+    const { refusal } = call;
     if (!refusal) this.#waiting.push(call);
     else
       this.settle({
@@ -97,21 +101,27 @@ export class RelayLoop extends LeaseLoop {
     const askedAt = performance.now();
     this.#askAt = askedAt + ASK_EVERY_MS;
     const applicants = asking.map((call) => call.apply());
-    const grants = await this.#permits.take(applicants, validMs).catch(() => undefined);
-    if (!grants) return;
+    const answers = await this.#permits.take(applicants, validMs).catch(() => undefined);
+    if (!answers) return;
 
-    const { permits, waitMs } = grants;
     const now = performance.now();
     this.#roundTripMs += (Math.min(now - askedAt, 2 * this.#roundTripMs) - this.#roundTripMs) / 8;
-    this.#askAt = Math.min(this.#askAt, now + waitMs);
-    this.#ahead = Math.min(AHEAD_MAX, Math.max(1, permits.length * (waitMs === 0 ? 2 : 1)));
-    for (const [index, call] of asking.slice(0, permits.length).entries()) {
+    const fresh = asking.filter(({ waiting }) => !waiting);
+    for (const [index, call] of asking.entries()) {
+      const answer = answers[index];
+      if (answer && 'lane' in answer) {
+        call.waiting = answer;
+        this.#askAt = Math.min(this.#askAt, now + (answer.askInMs ?? Infinity));
+        continue;
+      }
       this.#waiting.splice(this.#waiting.indexOf(call), 1);
-      const permit = permits[index];
-      if (permit && !this.lease.ended) void this.#fly(call, permit, askedAt + validMs);
+      if (answer && !this.lease.ended) void this.#fly(call, answer.permit, askedAt + validMs);
       else call.abandon();
     }
-    if (waitMs > limits.tickMs) this.#handBack(1);
+    const prompt = fresh.filter(({ waiting }) => !waiting).length;
+    if (fresh.length > 0)
+      this.#ahead = Math.min(AHEAD_MAX, Math.max(1, prompt * (prompt === fresh.length ? 2 : 1)));
+    this.#handBack(({ waiting }) => waiting?.isFollower === true && waiting.waitMs > limits.tickMs);
   }
 
   async #fly(call: UpstreamCall, permit: Permit, lapsesAt: number): Promise<void> {
@@ -127,11 +137,12 @@ export class RelayLoop extends LeaseLoop {
     this.wakeup.wake();
   }
 
-  /** Returns the waiting jobs to their lanes, but for the first `kept`. */
-  #handBack(kept: number): void {
-    for (const call of this.#waiting.splice(kept)) {
+  /** Returns waiting jobs to their lanes. */
+  #handBack(isReturned: (call: UpstreamCall) => boolean): void {
+    for (const call of this.#waiting.filter(isReturned)) {
       call.abandon();
       this.settle({ id: call.job.id, state: 'queued' });
     }
+    this.#waiting = this.#waiting.filter((call) => !isReturned(call));
   }
 }

@@ -1,25 +1,57 @@
-import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
-import { type Target, upstreamTarget } from '../../src/core/job.ts';
+import type { UpstreamEntry } from '../../src/core/catalogue.ts';
+import {
+  type EndpointSettings,
+  endpointsOf,
+  type UpstreamSettings,
+  upstreamEntryOf,
+} from '../../src/core/config/upstreams.ts';
+import type { Target } from '../../src/core/job.ts';
 import type { Log } from '../../src/core/log.ts';
+import { Histogram, sendMs } from '../../src/core/metrics/histogram.ts';
+import { endpointSubject, statusLabelOf } from '../../src/core/metrics/upstreams.ts';
 import { type PacedLimit, paceLimits, parseLimits } from '../../src/core/relay/pacing.ts';
+import { type PoolPlan, planOf } from '../../src/core/relay/pool.ts';
 import { CostForecast } from '../../src/core/relay/vendors/forecast.ts';
-import { enforcedLimits, type VendorName, vendorNameOf } from '../../src/core/relay/vendors/index.ts';
+import { enforcedLimits, type VendorName } from '../../src/core/relay/vendors/index.ts';
 import type { Counters } from '../../src/queue/redis/counters.ts';
 import { type Dial, dialerOf } from './connection.ts';
 import { credentialsOf } from './credentials.ts';
 
+export interface Endpoint {
+  settings: EndpointSettings;
+  credentials: string[];
+  dial: Dial;
+  /** Counts an attempt to send. It has no status if no whole reply came. */
+  observe(status: number | undefined, ms: number): void;
+}
+
 /** One upstream as this worker knows it. */
 export interface Upstream {
-  name: string;
   target: Target;
+  entry: UpstreamEntry;
   settings: UpstreamSettings;
   vendor: VendorName;
   forecast: CostForecast;
-  limits: PacedLimit[];
-  credentials: string[];
-  dial: Dial;
+  plan: PoolPlan<PacedLimit>;
+  endpoints: Map<string, Endpoint>;
   log: Log;
   count(what: 'sends' | 'refusals' | 'retries' | 'tokens', amount?: number): void;
+}
+
+function createEndpoint(target: Target, settings: EndpointSettings, counters: Counters): Endpoint {
+  const subject = endpointSubject(target, settings.name);
+  const durations = new Histogram(sendMs);
+  return {
+    settings,
+    credentials: credentialsOf(settings),
+    dial: dialerOf(settings),
+    observe(status, ms) {
+      counters.add(`replies:${statusLabelOf(status)}|${subject}`, 1);
+      if (status === undefined) return;
+      durations.observe(ms);
+      durations.flush(subject, (counter, amount) => counters.add(counter, amount));
+    },
+  };
 }
 
 export function createUpstream(
@@ -28,17 +60,22 @@ export function createUpstream(
   counters: Counters,
   log: Log,
 ): Upstream {
-  const target = upstreamTarget(name);
-  const vendor = vendorNameOf(settings);
+  const entry = upstreamEntryOf(name, settings);
+  const { vendor = 'generic' } = entry;
+  const plan = planOf(entry, (texts) =>
+    paceLimits(enforcedLimits(vendor, parseLimits(texts)), settings.margin),
+  );
+  const { target } = plan;
   return {
-    name,
     target,
+    entry,
     settings,
     vendor,
     forecast: new CostForecast(),
-    limits: paceLimits(enforcedLimits(vendor, parseLimits(settings.limits)), settings.margin),
-    credentials: credentialsOf(settings),
-    dial: dialerOf(settings),
+    plan,
+    endpoints: new Map(
+      endpointsOf(settings).map((each) => [each.name, createEndpoint(target, each, counters)]),
+    ),
     log,
     count: (what, amount = 1) => counters.add(`${what}|${target}`, amount),
   };

@@ -5,10 +5,10 @@ import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { DeathReport, HostModel, ModelEntry } from '../../src/core/catalogue.ts';
 import type { Config, Environment } from '../../src/core/config/config.ts';
+import { upstreamEntryOf } from '../../src/core/config/upstreams.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import type { Log } from '../../src/core/log.ts';
-import { vendorNameOf } from '../../src/core/relay/vendors/index.ts';
 import { HostRegistry, type Publication } from '../../src/queue/catalogue/host-registry.ts';
 import { connectRedis, type RedisLink } from '../../src/queue/redis/link.ts';
 import { onFirstDelivery } from '../../src/queue/webhooks/first-delivery.ts';
@@ -230,12 +230,9 @@ export class Supervisor {
       },
       models: models.map(([each, { state }]) => entryOf(each, state, lastingByName.get(each.name))),
       versions: assignments.flatMap(({ held }) => Object.values(held).map(describeVersion)),
-      upstreams: Object.entries(this.#config.upstreams).map(([name, settings]) => ({
-        name,
-        limits: settings.limits,
-        concurrency: settings.concurrency,
-        vendor: vendorNameOf(settings),
-      })),
+      upstreams: Object.entries(this.#config.upstreams).map(([name, settings]) =>
+        upstreamEntryOf(name, settings),
+      ),
     };
   }
 }

@@ -4,11 +4,13 @@ import { type Catalogue, canServe, type HostStatus, modelHealth } from '../catal
 import { errorCodes } from '../errors.ts';
 import { modelTarget, type Target, targetName, versionTarget } from '../job.ts';
 import type { Backlog, QueueOverview } from '../job-store.ts';
+import type { UpstreamUse } from '../relay/pool.ts';
 import { stageNames } from '../stages.ts';
 import { numberOf } from '../versions.ts';
 import { backlogOf, deathCounter, outcomes, type Totals, targetsOf, totalOf } from './counters.ts';
 import { counter, gauge, histogram, type Sample } from './exposition.ts';
 import { batchRows, type HistogramKind, latencyMs, readHistogram, stageMs } from './histogram.ts';
+import { upstreamFamilies } from './upstreams.ts';
 
 const isModel = (target: Target) => target.startsWith('model.');
 
@@ -123,18 +125,6 @@ function versionFamilies({ versions }: Catalogue, counters: Totals) {
   ];
 }
 
-function upstreamFamilies(upstreams: Target[], counters: Totals) {
-  const helps = {
-    sends: 'Calls sent, retries included.',
-    refusals: 'Times that the upstream refused a call for its rate.',
-    retries: 'Calls put back to be sent again.',
-    tokens: 'Tokens that the upstream reported.',
-  };
-  return Object.entries(helps).map(([what, help]) =>
-    counter(`sluice_upstream_${what}_total`, help, totalsFor(upstreams, counters, what)),
-  );
-}
-
 function deathsOf({ models }: Catalogue, counters: Totals): Sample[] {
   const expected = [
     ...models.map(({ name }) => ({ process: 'engine', model: name })),
@@ -173,16 +163,18 @@ function serviceFamilies(catalogue: Catalogue, { counters, bytes }: QueueOvervie
   ];
 }
 
-export function metricsText(catalogue: Catalogue, overview: QueueOverview, maxBytes: number): string {
+export function metricsText(
+  catalogue: Catalogue,
+  overview: QueueOverview,
+  maxBytes: number,
+  uses: UpstreamUse[],
+): string {
   const targets = targetsOf(catalogue, overview);
   return [
     ...queueFamilies(targets, catalogue.hosts, overview),
     ...modelFamilies(targets.filter(isModel), overview.counters),
     ...versionFamilies(catalogue, overview.counters),
-    ...upstreamFamilies(
-      targets.filter((target) => !isModel(target)),
-      overview.counters,
-    ),
+    ...upstreamFamilies(catalogue.upstreams, uses, overview.counters),
     ...serviceFamilies(catalogue, overview, maxBytes),
   ].join('');
 }

@@ -22,6 +22,8 @@ const boundsMs = [
 
 export const stageMs = byStage((stage): HistogramKind => ({ name: `stage_${stage}_ms`, bounds: boundsMs }));
 
+export const sendMs: HistogramKind = { name: 'send_ms', bounds: boundsMs.filter((ms) => ms >= 5) };
+
 /** Finer, since the dashboard's percentiles are only as exact as a bucket is narrow. */
 export const latencyMs: HistogramKind = {
   name: 'latency_ms',

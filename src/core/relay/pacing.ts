@@ -1,6 +1,5 @@
 // An upstream's limits, and how each is kept. The Lua in src/queue/relay applies them.
 
-import { SluiceError } from '../errors.ts';
 import { parseRate, type Rate } from '../units.ts';
 
 export type Unit = 'requests' | 'tokens' | 'input tokens' | 'output tokens';
@@ -17,18 +16,8 @@ export interface PacedLimit extends Limit {
   marginMs: number;
   /** How far ahead of an even pace calls may run. Unset for a limit that is only a budget. */
   slackMs?: number;
-}
-
-/** Where an upstream stands now, across all workers. */
-export interface UpstreamUse {
-  limits: { text: string; count: number; used: number }[];
-  inFlight: number;
-  sentLastSecond: number;
-  /** Calls a second, while a 429 is remembered. */
-  learntRate?: number;
-  pausedUntil?: number;
-  /** It keeps failing, and is only being probed. */
-  down: boolean;
+  /** The most time that one call takes up in that pace. Only the window holds a larger call to its full cost. */
+  stepMsMax?: number;
 }
 
 /** Spreading a daily quota evenly would make a lone caller wait for nothing. */
@@ -58,29 +47,13 @@ export function paceLimits(limits: readonly Limit[], marginMs?: number): PacedLi
       limit === sorted.find(({ unit, windowMs }) => unit === limit.unit && windowMs === limit.windowMs),
   );
   return binding.map((limit) => {
-    const { unit, windowMs } = limit;
+    const { unit, count, windowMs } = limit;
     const isEven = windowMs <= EVEN_WINDOW_MS_MAX && limit === binding.find((other) => other.unit === unit);
     const slackMs = Math.min(windowMs / 10, unit === 'requests' ? REQUEST_SLACK_MS_MAX : Infinity);
     return {
       ...limit,
       marginMs: marginMs ?? Math.min(1000, Math.max(30, windowMs * 0.04)),
-      slackMs: isEven ? slackMs : undefined,
+      ...(isEven && { slackMs, stepMsMax: unit === 'requests' ? windowMs / count : slackMs }),
     };
   });
-}
-
-/** The error owed to a call that no amount of waiting would make room for. */
-export function refusalOfCost(
-  cost: Cost,
-  limits: readonly Limit[],
-  upstream: string,
-): SluiceError | undefined {
-  const limit = limits.find(({ unit, count }) => cost[unit] > count);
-  if (!limit) return undefined;
-  return new SluiceError(
-    'cost_exceeds_limit',
-    `This call would reserve ${cost[limit.unit]} ${limit.unit}, more than the whole limit of "${limit.text}". ` +
-      'Shorten it, lower its max_tokens, or give its true cost in a Sluice-Tokens header.',
-    { bound: `upstreams.${upstream}.limits` },
-  );
 }

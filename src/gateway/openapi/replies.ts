@@ -162,15 +162,47 @@ const sliceStatus = z.object({
   busy: z.number().describe('The share of the last second that an engine ran.'),
 });
 
+const limitUse = z.array(z.object({ limit: z.string(), allowed: z.number(), used: z.number() }));
+const outage = {
+  error: z.string().nullable().describe('Why it is down.'),
+  down_since: instant,
+  held_keys: z.array(z.string()).nullable().describe('Set if only these keys have their jobs held.'),
+};
+
+const endpointStatus = z.object({
+  name: z.string(),
+  host: z.string(),
+  standby: z.boolean(),
+  state: z.string().describe('ready, paused or down.'),
+  ...outage,
+  use: limitUse,
+  in_flight: count,
+  sent_last_second: z.number(),
+  models: z.array(
+    z.object({
+      model: z.string().nullable().describe('Null for calls that name none; "*" for those past the bound.'),
+      state: z.string().describe('ready, paused or down.'),
+      ...outage,
+      use: limitUse,
+      sent_last_second: z.number(),
+      learnt_rate: z.number().nullable(),
+      paused_until: instant,
+    }),
+  ),
+});
+
 const upstreamStatus = z.object({
   name: z.string(),
   state: z.string().describe('ready, paused, down or offline.'),
+  error: outage.error,
+  down_since: instant,
+  endpoints: z.array(endpointStatus),
   limits: z.array(z.string()),
   concurrency: count.optional(),
   vendor: z.string().optional(),
   ...traffic,
   lately,
-  use: z.array(z.object({ limit: z.string(), allowed: z.number(), used: z.number() })),
+  use: limitUse,
   in_flight: count,
   sent_last_second: z.number(),
   learnt_rate: z.number().nullable(),

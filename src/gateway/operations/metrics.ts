@@ -35,7 +35,9 @@ export function metricsRoutes(gateway: Gateway): RouteGroup {
 
   return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
     .add('GET /metrics', 'Metrics for Prometheus', scraping, async (c) => {
-      const text = metricsText(...(await readTotals(c)), gateway.config.queue.max_bytes);
+      const [catalogue, overview] = await readTotals(c);
+      const uses = await gateway.store(c).upstreamUse(catalogue.upstreams);
+      const text = metricsText(catalogue, overview, gateway.config.queue.max_bytes, uses);
       return new Response(text, { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } });
     })
     .json('GET /v1/admin/activity', 'Running totals of jobs and latency', 'activity', async (c) =>

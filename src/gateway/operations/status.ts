@@ -5,7 +5,7 @@ import type { JobStore, QueueOverview } from '../../core/job-store.ts';
 import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
 import { backlogOf, totalOf } from '../../core/metrics/counters.ts';
 import { LATELY_MS, latelyOf } from '../../core/metrics/lately.ts';
-import type { UpstreamUse } from '../../core/relay/pacing.ts';
+import type { UpstreamUse } from '../../core/relay/pool.ts';
 import { byStage, sumStages } from '../../core/stages.ts';
 import type { Gateway } from '../gateway.ts';
 import { RouteGroup } from '../openapi/route-group.ts';
@@ -87,7 +87,7 @@ function statusOf(
       ...upstream,
       ...trafficOf(backlogOf(backlogs, upstreamTarget(upstream.name))),
       lately: past.lately(upstreamTarget(upstream.name)),
-      ...paceStatusOf(upstream.name, uses[index], hosts, counters),
+      ...paceStatusOf(upstream, uses[index], hosts, counters),
     })),
     deaths: past.deaths.map(deathOf),
     reloads: hosts.flatMap(({ id, reload }) =>

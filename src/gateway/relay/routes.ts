@@ -7,7 +7,7 @@ import type { Catalogue, UpstreamEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { isFinal, upstreamTarget } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
-import { parseLimits, refusalOfCost } from '../../core/relay/pacing.ts';
+import { groupOf, modelNameOf, refusalOfCost } from '../../core/relay/pool.ts';
 import { leastCostOf } from '../../core/relay/vendors/forecast.ts';
 import { quote, suggest } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
@@ -52,12 +52,9 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
   const upstream = await withCatalogue(context.store, (catalogue) => lookUp(catalogue, caller, name));
   const call = await readCall(c, gateway, upstream, caller.name, !respondAsync);
+  const model = modelNameOf(call);
   await withCatalogue(context.store, (catalogue) => {
-    const refusal = refusalOfCost(
-      leastCostOf(call),
-      parseLimits(lookUp(catalogue, caller, name).limits),
-      name,
-    );
+    const refusal = refusalOfCost(leastCostOf(call), lookUp(catalogue, caller, name), model);
     if (refusal) throw refusal;
   });
 
@@ -69,6 +66,7 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
     payload: call.payload,
     identity: call.identity,
     rows: 1,
+    group: groupOf(call.cost, upstream, model),
     pollable: respondAsync || webhook !== undefined,
     waitMs: respondAsync ? waitMs : (waitMs ?? Infinity),
     webhook,

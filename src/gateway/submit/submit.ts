@@ -25,6 +25,7 @@ export interface JobRequest {
   spec: Pick<JobSpec, 'format' | 'reply' | 'version' | 'pinned'>;
   payload: Uint8Array;
   rows: number;
+  group?: NewJob['group'];
   /** False if the caller can have the result only by waiting for it. */
   pollable: boolean;
   /** How long to hold the caller; `server.max_wait` caps it. */
@@ -129,6 +130,7 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     spec: Object.assign({ webhook }, request.spec, context.tracing),
     payload,
     rows,
+    group: request.group,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
     cache: request.cacheMs ? await hashForCache(context, request, request.cacheMs) : undefined,
     idempotency:

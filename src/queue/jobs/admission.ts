@@ -7,6 +7,7 @@ import { limits } from '../../core/limits.ts';
 import { formatBytes } from '../../core/text.ts';
 import { GroupWriter } from '../redis/group-writer.ts';
 import type { RedisLink, ScriptReply } from '../redis/link.ts';
+import groupsSource from '../relay/groups.lua';
 import { Script } from '../scripts/script.ts';
 import admitSource from './admit.lua';
 import { readWhole } from './read.ts';
@@ -22,7 +23,9 @@ type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; 
 type Decision = Accepted | { replayed: View } | { reused: true } | Refusal;
 type Result = { now: number; outcomes: Decision[] };
 
-const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(admitSource);
+const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(
+  groupsSource + admitSource,
+);
 
 type Item = [Entry, payload: Uint8Array];
 type Answer = [Decision, ScriptReply<Result>];
@@ -59,6 +62,7 @@ export class Admission {
       watchers: channel === undefined ? undefined : [channel],
       rerunnable: rerunnable || undefined,
       cache: job.cache,
+      group: job.group,
     };
     const entry = {
       record,

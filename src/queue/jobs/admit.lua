@@ -86,6 +86,7 @@ local function admit(entry, payload, order)
   end
 
   if slot.commit then slot.commit() end
+  if job.group then boundGroup(job) end
   job.state, job.attempts, job.inputBytes = 'queued', 0, inputBytes
   job.createdAt, job.startAt = now, now + math.floor(slot.delayUs / 1000)
   job.score = nowUs + slot.delayUs + order - (entry.waitedMs or 0) * 1000

@@ -20,6 +20,7 @@ export interface NewRecord {
   webhook?: string;
   watchers?: string[];
   cache?: NewJob['cache'];
+  group?: string;
   /** Its result need not be stored: see scripts/finish.lua. */
   rerunnable?: true;
 }

@@ -5,8 +5,8 @@ local PATIENT_FACTOR, PATIENT_MARGIN_MS = 1.25, 500
 local claimed, claimedRows, claimedBytes = {}, 0, 0
 
 -- Gives the lanes of one priority that are next, with `total` picks dealt round them.
-local function deal(priority, total)
-  local names, lanes = readyLanes(target, priority, total), {}
+local function deal(priority, total, open)
+  local names, lanes = open and { unpack(open[priority], 1, math.min(total, #open[priority])) } or readyLanes(target, priority, total), {}
   -- Only if the clock has gone back.
   if #names == 0 then names = redis.call('ZRANGE', rotationKey(target, priority), 0, 0) end
   if #names == 1 then return { { name = names[1], picks = total, lastPick = 1 } } end
@@ -126,7 +126,7 @@ local function claim(backlog, total)
   local isContested = backlog.high > 0 and backlog.low > 0
   local isLowFirst = isContested and redis.call('HINCRBY', paceKey(target), 'contests', 1) % LOW_SHARE == 0
   for _, priority in ipairs(isLowFirst and { 'low', 'high' } or PRIORITIES) do
-    if picks[priority] > 0 and not isSated() then taken = taken + claimFrom(priority, deal(priority, picks[priority])) end
+    if picks[priority] > 0 and not isSated() then taken = taken + claimFrom(priority, deal(priority, picks[priority], backlog.open)) end
   end
   handOver()
   return taken

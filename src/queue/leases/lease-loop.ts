@@ -2,7 +2,7 @@
 // leave once it is closed or has been idle. A subclass supplies the work, and calls `start`.
 import { limits } from '../../core/limits.ts';
 import { Wakeup } from '../../core/wakeup.ts';
-import type { Claim, JobOutcome, Lease, LeaseListener } from './lease.ts';
+import type { Claim, JobOutcome, Lease, LeaseListener, Settlement } from './lease.ts';
 import { isLarge, outputBytesIn, takeNextOutcomes } from './outcomes.ts';
 
 /** All times are on `performance.now()`. */
@@ -18,6 +18,7 @@ export abstract class LeaseLoop implements LeaseListener {
   protected activeAt = performance.now();
   /** Set to have the queue told now how this worker stands, even if it wants nothing. */
   protected mustReport = false;
+  protected skip: Settlement['skip'];
   readonly #outcomes: JobOutcome[] = [];
   #busySince: number | undefined;
 
@@ -98,6 +99,7 @@ export abstract class LeaseLoop implements LeaseListener {
       busyMs,
       want,
       busy: this.isBusy,
+      skip: this.skip,
       later: this.#outcomes,
     });
     if (!claim) return this.close();

@@ -10,6 +10,7 @@ import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import claimSource from './claim.lua';
 import { groupByWrite, type JobOutcome } from './outcomes.ts';
 import settleSource from './settle-and-claim.lua';
+import skipSource from './skip.lua';
 import streamSource from './stream.lua';
 
 export interface ClaimedJob extends Job {
@@ -28,6 +29,8 @@ export interface Settlement {
   want: number;
   /** Set while the worker has jobs in hand, so that idle workers are served first. */
   busy: boolean;
+  /** Lanes to claim nothing from: see skip.lua. */
+  skip?: Record<string, true>;
   /** Outcomes that wait for a later call. They go now only if the lease has to be left. */
   later?: JobOutcome[];
 }
@@ -94,7 +97,7 @@ function claimedJobOf(fields: ClaimedFields, target: Target, now: number, payloa
   };
 }
 
-const settleAndClaim = new Script<SettleRequest, SettleResult>(claimSource + settleSource);
+const settleAndClaim = new Script<SettleRequest, SettleResult>(skipSource + claimSource + settleSource);
 const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
 
 /** One claim stops once it has this much, so a backlog of large inputs is not all read at once. */
@@ -158,13 +161,13 @@ export class Lease {
   }
 
   /** The last of its writes claims, or leaves. */
-  async #send({ outcomes, busyMs, want, busy }: Settlement, leave: boolean): Promise<Claim | null> {
+  async #send({ outcomes, busyMs, want, busy, skip }: Settlement, leave: boolean): Promise<Claim | null> {
     const groups = groupByWrite(outcomes);
     let claim: Claim | null = null;
     for (const group of groups) {
       const isLast = group === groups.at(-1);
       const groupMs = (busyMs * group.length) / Math.max(1, outcomes.length);
-      const part = { outcomes: group, busyMs: groupMs, want: isLast ? want : 0, busy };
+      const part = { outcomes: group, busyMs: groupMs, want: isLast ? want : 0, busy, skip };
       claim = await this.#write(part, leave && isLast).catch((error) => {
         if (!isOverRequestLimit(error)) throw error;
         const report = {
@@ -179,7 +182,7 @@ export class Lease {
     return claim;
   }
 
-  async #write({ outcomes, busyMs, want, busy }: Settlement, leave: boolean): Promise<Claim | null> {
+  async #write({ outcomes, busyMs, want, busy, skip }: Settlement, leave: boolean): Promise<Claim | null> {
     const blobs: Uint8Array[] = [];
     const encoded = outcomes.map((outcome) => {
       if (outcome.state === 'queued') return outcome;
@@ -200,6 +203,7 @@ export class Lease {
       wantBytes,
       attachedBytesMax: limits.bytesPerWriteMax,
       busy,
+      skip,
     };
     const { result, attached } = await this.link.run(settleAndClaim, request, blobs);
     if ('lost' in result) return null;

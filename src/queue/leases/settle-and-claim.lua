@@ -1,5 +1,5 @@
 -- A lease's one round trip: settles finished jobs, then claims more or ends the lease. Follows claim.lua.
--- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, leave? }, then the outputs.
+-- Request: { target, token, lockKey, first?, outcomes, busyMs, want, wantBytes, busy, skip?, leave? }, then the outputs.
 -- Result: { lost } if the lease is gone, and nothing changed.
 -- Otherwise { now, claimed, parked, nextStartMs?, claimAgainMs? }, then the payloads.
 
@@ -66,6 +66,7 @@ settle()
 if request.leave then endLease(target, token, false) end
 
 local backlog = backlogOf(target)
+if request.skip then passOver(backlog, target, request.skip, request.want) end
 local left = backlog.ready
 local share, isRation = 0, false
 if left > 0 and request.want > 0 then share, isRation = fairShare(left) end

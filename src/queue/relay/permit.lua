@@ -1,107 +1,139 @@
--- Grants permits to a lease's calls, in order, for as long as every limit has room.
--- Request: { target, token, lockKey, limits, concurrency?, validMs, calls: [{ id, cost, repeatable }] }.
--- Result: { permits, waitMs }. `permits` answers the first calls, with false for one that is no longer this lease's.
--- `waitMs` is how long the next call would have to wait.
+-- Grants a permit to each of a lease's calls that can go now, and keeps the others' places in the line.
+-- Request: { plan, token, lockKey, validMs, calls }, with permits.ts's `Applicant`s.
+-- Result: an `Answer` for each call, in order.
 
-local target, token, limits = request.target, request.token, request.limits
--- A lease asks several times within this, so one that has not is frozen or gone.
-local LINE_PATIENCE_MS = 1000
--- For a wait that ends with a wake-up, not at a known time.
-local UNTIL_WOKEN_MS = 250
--- Lets the learnt pace make up for a late timer.
-local RATE_SLACK_MS = 20
-local PROBE_FIRST_MS, PROBE_MAX_MS = 500, 10000
+local plan, token = request.plan, request.token
+local ONE_REQUEST = setmetatable({ requests = 1 }, getmetatable(NO_COST))
 
 proceedIfFull()
-local upstream = loadUpstream(target)
-
-local function placeInLine()
-  local line, place = {}, nil
-  for _, waiter in ipairs(upstream.line) do
-    if waiter.token == token then
-      line[#line + 1], place = { token = token, askedAt = now }, #line + 1
-    elseif now - waiter.askedAt < LINE_PATIENCE_MS and redis.call('HEXISTS', leasesKey(target), waiter.token) == 1 then
-      line[#line + 1] = waiter
-    end
-  end
-  if not place then line[#line + 1], place = { token = token, askedAt = now }, #line + 1 end
-  upstream.line = line
-  return place
-end
+local upstream = upstreamOf(plan)
+upstream.isChanged = true
 
 -- Forgets the flights of workers that were lost before they could report.
 local function pruneFlights()
-  if now - upstream.prunedAt < LINE_PATIENCE_MS then return end
-  upstream.prunedAt = now
-  for id, holder in pairs(hashOf(flightsKey(target))) do
-    if redis.call('SISMEMBER', claimedKey(holder), id) == 0 then redis.call('HDEL', flightsKey(target), id) end
+  if now - (upstream.record.prunedAt or 0) < LINE_PATIENCE_MS then return end
+  upstream.record.prunedAt = now
+  local counted = { upstream }
+  for i, endpoint in ipairs(plan.endpoints) do counted[i + 1] = endpointOf(plan, endpoint) end
+  for _, scope in ipairs(counted) do
+    for id, holder in pairs(hashOf(flightsKey(scope))) do
+      if redis.call('SISMEMBER', claimedKey(holder), id) == 0 then redis.call('HDEL', flightsKey(scope), id) end
+    end
   end
 end
 
-local function waitOfQuota(quota, amount)
-  local lacking = amount - quota.left - quota.refillPerMs * math.max(0, nowMs - quota.at)
-  if amount == 0 or lacking <= 0 then return 0 end
-  return math.min(quota.resetAt - nowMs, quota.refillPerMs > 0 and lacking / quota.refillPerMs or math.huge)
+-- Left over if the last report on this job, or the reply that held its permit, was lost.
+local function forgetFlight(id)
+  if redis.call('HDEL', flightsKey(upstream), id) == 0 then return end
+  for _, endpoint in ipairs(plan.endpoints) do redis.call('HDEL', flightsKey(endpointOf(plan, endpoint)), id) end
 end
 
-local function waitOf(cost)
-  local wait = math.max(upstream.pausedUntil, upstream.nextAt - RATE_SLACK_MS, isDown(upstream) and upstream.probeAt or 0) - nowMs
-  for _, limit in ipairs(limits) do
-    wait = math.max(wait, waitOfMeter(meterOf(upstream, limit), limit, cost[limit.unit]))
+local function grant(call, route)
+  local job, cost, _, endpoint, bucket = call.job, call.cost, unpack(route.scopes)
+  for _, scope in ipairs(route.scopes) do
+    scope.isChanged = true
+    for _, limit in ipairs(scope.limits) do spend(meterOf(scope, limit), limit, cost[limit.unit], request.validMs) end
+    if not scope.isBucket then redis.call('HSET', flightsKey(scope), job.id, token) end
   end
-  for unit, quota in pairs(upstream.quotas) do wait = math.max(wait, waitOfQuota(quota, cost[unit])) end
-  if request.concurrency and redis.call('HLEN', flightsKey(target)) >= request.concurrency then
-    wait = math.max(wait, UNTIL_WOKEN_MS)
-  end
-  return math.max(0, wait)
-end
-
-local function grant(job, call)
-  local spent = {}
-  for unit, amount in pairs(call.cost) do
-    spent[unit] = (upstream.spent[unit] or 0) + amount
-    local quota = upstream.quotas[unit]
+  local record, spent = bucket.record, {}
+  for unit, amount in pairs(cost) do
+    spent[unit] = (record.spent[unit] or 0) + amount
+    local quota = record.quotas[unit]
     if quota then quota.left = quota.left - amount end
   end
-  upstream.spent = spent
-  for _, limit in ipairs(limits) do spend(meterOf(upstream, limit), limit, call.cost[limit.unit], request.validMs) end
-  local rate = rateOf(upstream, limits)
-  if rate then upstream.nextAt = math.max(upstream.nextAt, nowMs) + 1000 / rate end
-  usedOf(upstream.recent)
-  spend(upstream.recent, LAST_SECOND, 1, 0)
-  if isDown(upstream) then
-    upstream.probes = upstream.probes + 1
-    upstream.probeAt = nowMs + backoff(upstream.probes, PROBE_FIRST_MS, PROBE_MAX_MS)
-  end
-  redis.call('HSET', flightsKey(target), job.id, token)
+  record.spent = spent
+  local rate = rateOf(bucket)
+  if rate then record.nextAt = math.max(record.nextAt, nowMs) + 1000 / rate end
+  usedOf(record.recent)
+  spend(record.recent, LAST_SECOND, 1, 0)
+
+  local isProbe = #route.outages > 0 and not route.passes or nil
+  for _, outage in ipairs(isProbe and route.outages or {}) do recordProbe(outage) end
+  if call.isCostly then recordScout(endpoint) end
+  upstream.record.turn = (upstream.record.turn or 0) + 1
+  endpoint.record.turn, endpoint.record.grantedAt = upstream.record.turn, now
   if not call.repeatable then
     job.unrepeatable = true
     saveJob(job)
   end
-  return { at = now, epoch = upstream.epoch, spent = spent }
+  return {
+    at = now, endpoint = route.name, bucket = call.bucket, owner = call.owner, model = call.model,
+    epoch = record.epoch, spent = spent, isProbe = isProbe, passes = route.passes,
+  }
 end
 
--- Leases are served in the order that they asked, so neither a distant worker nor a costly call is starved.
-local place = placeInLine()
-local leased = holdsLock(request.lockKey, token)
-local permits, waitMs, granted = {}, 0, false
-pruneFlights()
-for _, call in ipairs(request.calls) do
-  local job = leased and currentJob(call.id)
-  if job and job.turn == token then
-    -- Left over if the last report on this job, or the reply that held its permit, was lost.
-    redis.call('HDEL', flightsKey(target), job.id)
-    waitMs = math.max(waitOf(call.cost), place > 1 and UNTIL_WOKEN_MS or 0)
-    if waitMs > 0 then break end
-    permits[#permits + 1], granted = grant(job, call), true
-    waitMs = waitOf(call.cost)
-  else
-    permits[#permits + 1] = false
+-- What else would have to wait, and so is not worth claiming: the whole upstream, the call's model, or nothing.
+local function closureOf(routes)
+  for levels = 2, 3 do
+    local isClosed = levels == 3 or #routes == #plan.endpoints or waitAt(upstream, ONE_REQUEST, NO_COST) > 0 or placesFreeAt(upstream) <= 0
+    for _, route in ipairs(routes) do
+      local waitMs, isFull = waitOnRoute(route, ONE_REQUEST, levels)
+      isClosed = isClosed and (waitMs > 0 or isFull)
+    end
+    if isClosed then return levels == 2 and 'upstream' or 'model' end
   end
 end
-if granted or #permits == #request.calls then
-  table.remove(upstream.line, place)
-  wakeFirstInLine(upstream)
+
+local function isHeldWithAll(routes)
+  for _, route in ipairs(routes) do
+    local outage = outageOf(route.scopes[2])
+    if route.holdMs <= 0 or not outage or outage.suspects then return false end
+  end
+  return true
 end
-saveUpstream(target, upstream)
-return respond({ permits = permits, waitMs = waitMs })
+
+local calls, answers, buckets = {}, {}, {}
+local leased = holdsLock(request.lockKey, token)
+pruneFlights()
+for i, call in ipairs(request.calls) do
+  local job = leased and currentJob(call.id)
+  answers[i] = false
+  if job and job.turn == token then
+    forgetFlight(job.id)
+    buckets[call.model] = buckets[call.model] or reserveBuckets(plan, call.model)
+    call.index, call.job, call.owner, call.bucket = i, job, job.owner, buckets[call.model]
+    call.isUrgent = job.priority == 'high'
+    call.isCostly = not call.isUrgent and not call.repeatable
+    calls[job.id] = call
+  end
+end
+
+local line, left, inLine = {}, {}, {}
+for _, waiter in ipairs(upstream.record.waiters) do
+  local isOwn = waiter.token == token
+  local isLive = not isOwn and now - waiter.askedAt < LINE_PATIENCE_MS
+    and redis.call('HEXISTS', leasesKey(plan.target), waiter.token) == 1
+  if isLive or (isOwn and calls[waiter.id]) then line[#line + 1], inLine[waiter.id] = waiter, isOwn else left[waiter.id] = true end
+end
+for _, call in ipairs(request.calls) do
+  if calls[call.id] and not inLine[call.id] then joinLine(line, { id = call.id, token = token }, call.isUrgent) end
+end
+
+-- Only the first of a lane's calls stands in the line, so that one key's flood does not fill it.
+local ahead, waitingLanes = {}, {}
+
+local function consider(waiter, call)
+  local lane = laneOf(call.job)
+  local first = waitingLanes[lane]
+  if first then return { lane = lane, waitMs = first.waitMs, isFollower = true } end
+  local routes = routesOf(plan, call)
+  local route, askInMs = chooseRoute(routes, call, ahead)
+  if route.waitMs == 0 and not route.isBlocked then return { permit = grant(call, route) } end
+
+  waiter.askedAt, waiter.cost, waiter.endpoint, waiter.bucket = now, call.cost, route.name, call.bucket
+  waiter.readyAt, waiter.behind = nowMs + route.waitMs, route.behind and route.behind.id
+  if route.behind or not waiter.promisedAt then waiter.promisedAt = waiter.readyAt end
+  ahead[#ahead + 1] = waiter
+  local closed = closureOf(routes) or (not call.isUrgent and isHeldWithAll(routes) and 'background' or nil)
+  waitingLanes[lane] = { lane = lane, waitMs = route.waitMs, askInMs = askInMs, closed = closed }
+  return waitingLanes[lane]
+end
+
+for _, waiter in ipairs(line) do
+  local call = waiter.token == token and calls[waiter.id]
+  if call then answers[call.index] = consider(waiter, call) else ahead[#ahead + 1] = waiter end
+  if ahead[#ahead] ~= waiter then left[waiter.id] = true end
+end
+upstream.record.waiters = ahead
+wakeWaiters(ahead, function(waiter) return waiter.token ~= token and waiter.behind and left[waiter.behind] end)
+return respond(answers)

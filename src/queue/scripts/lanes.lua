@@ -1,4 +1,4 @@
--- A lane holds one target's jobs of one priority, kind and owner, scored by start time in microseconds.
+-- A lane holds one target's jobs of one priority, kind, owner and group, scored by start time in microseconds.
 -- Two indexes for each target and priority keep every script's cost the same however many lanes there are:
 -- `queued` has all those jobs together, and `rotation` has the lanes, by when they were served or will be ready.
 
@@ -15,7 +15,7 @@ local function hangUpsKey(target, lane) return prefix .. 'hangups:' .. target ..
 local function priorityOf(lane) return string.match(lane, '^%a+') end
 
 local function laneOf(job)
-  return job.priority .. (job.pollable and ':poll:' or ':sync:') .. job.owner
+  return job.priority .. (job.pollable and ':poll:' or ':sync:') .. job.owner .. (job.group and '|' .. job.group or '')
 end
 
 local function firstScore(key)

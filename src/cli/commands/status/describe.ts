@@ -80,17 +80,46 @@ function describeSlices({ slices, models }: Status): string[] {
   ]);
 }
 
+type Upstream = Status['upstreams'][number];
+
+const describeUse = (use: Upstream['use']) =>
+  use.map(({ limit, used }) => `${Math.round(used)} of ${limit}`).join(', ') || '-';
+
+const describePace = ({ state, paused_until }: { state: string; paused_until?: string | null }) =>
+  state === 'paused' && paused_until ? `paused until ${paused_until}` : state;
+
+/** A pool's endpoints, and the models that have limits or are not ready. */
+function partsOf({ endpoints = [] }: Upstream): string[][] {
+  const blank = trafficHeadings.map(() => '');
+  return endpoints.flatMap((endpoint) => [
+    ...(endpoints.length > 1
+      ? [[`  ${endpoint.name} ${endpoint.host}`, endpoint.state, ...blank, describeUse(endpoint.use)]]
+      : []),
+    ...endpoint.models
+      .filter(({ model, state, use }) => model && (use.length > 0 || state !== 'ready'))
+      .map((each) => [`    ${each.model}`, describePace(each), ...blank, describeUse(each.use)]),
+  ]);
+}
+
 function describeUpstreams({ upstreams }: Status): string[] {
   if (upstreams.length === 0) return [];
-  return formatTable([
-    ['UPSTREAM', 'STATE', ...trafficHeadings, 'USED'],
-    ...upstreams.map((upstream) => [
-      upstream.name,
-      upstream.paused_until ? `paused until ${upstream.paused_until}` : upstream.state,
-      ...trafficOf(upstream),
-      upstream.use.map(({ limit, used }) => `${Math.round(used)} of ${limit}`).join(', ') || '-',
+  const outages = upstreams.flatMap(({ name, endpoints = [] }) =>
+    endpoints.flatMap(({ host, error, models }) =>
+      (error ? [{ model: null, error }] : models)
+        .filter((each) => each.error)
+        .map((each) => `${name}: ${each.model ? `${each.model} at ` : ''}${host} is down. ${each.error}`),
+    ),
+  );
+  return [
+    ...formatTable([
+      ['UPSTREAM', 'STATE', ...trafficHeadings, 'USED'],
+      ...upstreams.flatMap((upstream) => [
+        [upstream.name, describePace(upstream), ...trafficOf(upstream), describeUse(upstream.use)],
+        ...partsOf(upstream),
+      ]),
     ]),
-  ]);
+    ...outages,
+  ];
 }
 
 function describeDeaths({ deaths }: Status): string[] {
