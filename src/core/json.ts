@@ -50,9 +50,27 @@ function scan(text: string): [start: number, end: number][] {
   return spans;
 }
 
-function parseExactly(text: string): Json {
+/** Python's `json` writes NaN and Infinity bare. NaN becomes null, which no model can mistake for a text. */
+export function toStandardJson(text: string): string {
+  if (!/NaN|Infinity/.test(text)) return text;
+  let isInString = false;
+  return text.replace(/\\.|"|NaN|-?Infinity/g, (token) => {
+    if (token === '"') isInString = !isInString;
+    if (isInString || !/^[NI-]/.test(token)) return token;
+    return token === 'NaN' ? 'null' : `"${token}"`;
+  });
+}
+
+function parseExactly(text: string, isStandard = false): Json {
   const spans = scan(text);
-  const plain: Json = JSON.parse(text);
+  let plain: Json;
+  try {
+    plain = JSON.parse(text);
+  } catch (error) {
+    const standard = isStandard ? text : toStandardJson(text);
+    if (standard === text) throw error;
+    return parseExactly(standard, true);
+  }
   if (spans.length === 0) return plain;
 
   // Unguessable, so that no string of the caller's can pass for an integer.
@@ -103,6 +121,8 @@ export class RawJson {
 
 export function stringifyNumber(value: number): string {
   if (!Number.isFinite(value)) return `"${value}"`;
+  // In full, a double that has been rounded would read back as an exact integer.
+  if (Math.abs(value) > Number.MAX_SAFE_INTEGER) return value.toExponential();
   return Object.is(value, -0) ? '-0.0' : String(value);
 }
 

@@ -1,7 +1,7 @@
 // A job as the HTTP API and webhooks show it: Replicate's prediction object, with fields of our own.
 import { decodeText } from './bytes.ts';
 import { type Delivery, type Job, type JobState, targetName } from './job.ts';
-import { RawJson } from './json.ts';
+import { RawJson, toStandardJson } from './json.ts';
 import { replyAsOutput } from './relay/message.ts';
 import { decodeFrame } from './tensor/frame.ts';
 import { tensorToJson } from './tensor/to-json.ts';
@@ -68,7 +68,7 @@ export function predictionOf(job: Job, origin: string) {
     model: targetName(job.target),
     version: report?.version ?? spec.version ?? '',
     status: statusByState[job.state],
-    input: raw(job.input),
+    input: job.input && new RawJson(toStandardJson(decodeText(job.input))),
     output: outputOf(job) ?? null,
     error: report?.error ?? null,
     code: report?.code ?? null,

@@ -1,5 +1,14 @@
 import type { Agreement } from './agreement.ts';
 import type { ModelSettings, TaskName } from './config/models.ts';
+import type { TensorSpec } from './tensor/tensor.ts';
+
+/** What a graph said of its inputs and outputs before they were all made plain tensors. */
+export interface Ports {
+  /** By name, what to add to the runtime's own description. */
+  notes: Record<string, Pick<TensorSpec, 'labels' | 'categories' | 'sequence'>>;
+  /** Inputs that a caller may leave out, each with its default if it has one, in base64. */
+  optional: (TensorSpec & { fallback?: { shape: number[]; base64: string } })[];
+}
 
 /** One version of a model, with its files on this host. The supervisor resolves it; consumers load it. */
 export interface ResolvedModel {
@@ -11,7 +20,7 @@ export interface ResolvedModel {
   /** The graph or the Python module. */
   path: string;
   /** A graph made from `path`, which engines load in its place. */
-  derived?: { path: string; agreement?: Agreement };
+  derived?: { path: string; agreement?: Agreement; ports?: Ports };
   /** Where to look for a tokenizer and other settings, in order: its own folder, then its origin's. */
   folders: string[];
   task: TaskName | 'custom';

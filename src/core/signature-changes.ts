@@ -23,8 +23,13 @@ export function breakingChanges(before: ModelFacts, after: ModelFacts): string[]
   // Other tasks make the graph's inputs themselves.
   if (after.task !== 'tensor') return outputs;
   const added = now.inputs.filter(({ name }) => !old.inputs.some((input) => input.name === name));
+  const [had = [], has = []] = [old, now].map(({ inputs }) => inputs[0]?.features);
   return [
     ...outputs,
+    ...had.filter((name) => !has.includes(name)).map((name) => `has no feature "${name}"`),
+    ...has
+      .filter((name) => had.length > 0 && !had.includes(name))
+      .map((name) => `needs a new feature "${name}"`),
     ...compare('input', old.inputs, now.inputs),
     ...added.map(({ name }) => `needs a new input "${name}"`),
   ];

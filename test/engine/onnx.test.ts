@@ -74,15 +74,6 @@ test("an engine has its slice's threads and devices, none of our secrets, and re
   expect(idleMs).toBeLessThan(80);
 });
 
-test("scikit-learn's ZipMap output is left out, with the option that brings it back", async () => {
-  const engine = await engineOf(readFileSync(new URL('zipmap.onnx', import.meta.url)));
-  const outputs = await engine.run({ X: floats([2, 1], [0, 3]) });
-  expect(Object.keys(outputs)).toEqual(['output_label']);
-  expect([...valuesOf('int64', outputs.output_label)]).toEqual([0n, 1n]);
-  await engine.stop();
-  expect(engine.logged[0].message).toMatch(/"output_probability".*'zipmap': False/);
-});
-
 test('external weights load from beside the graph', async () => {
   const files = { 'weights.bin': new Float32Array(400).fill(2) };
   const engine = await engineOf(withExternalWeights(), { files });

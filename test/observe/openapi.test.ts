@@ -47,7 +47,7 @@ test('a request body is the schema that validates it', () => {
   expect(paths['/v1/predictions'].post.requestBody.content['application/json'].schema).toMatchObject({
     required: ['input'],
     properties: {
-      input: { type: 'object' },
+      input: { type: ['object', 'array'] },
       priority: { anyOf: [{ enum: ['high', 'low'] }, { type: 'null' }] },
     },
   });

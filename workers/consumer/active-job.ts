@@ -3,12 +3,13 @@ import type { SluiceError } from '../../src/core/errors.ts';
 import type { Timings } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import { bytesIn, resultTooLarge } from '../../src/core/tensor/result-size.ts';
+import { splitRows } from '../../src/core/tensor/split.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { formatBytes } from '../../src/core/text.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import { OUTPUT_BYTES_MAX } from '../engine/protocol.ts';
 import type { Prepared } from '../models/tasks/task.ts';
-import { joinRows, layoutOf, splitRows } from './rows.ts';
+import { joinRows, layoutOf } from './rows.ts';
 import type { Runner } from './runner.ts';
 
 export interface BatchItem extends Waiting {
@@ -55,7 +56,8 @@ export class ActiveJob {
   async prepare(order: number): Promise<BatchItem[]> {
     this.preparingFrom = performance.now();
     const { payload, spec } = this.job;
-    const prepared = this.runner.task.prepare({ payload, format: spec.format, reply: spec.reply });
+    const isBatched = this.runner.batching.costs !== undefined;
+    const prepared = this.runner.task.prepare({ payload, format: spec.format, reply: spec.reply, isBatched });
     // Awaiting a finished result would charge this job for its neighbours' turns.
     this.#prepared = prepared instanceof Promise ? await prepared : prepared;
     this.#parts = this.#prepared.pieces.map((feeds) => this.#cut(feeds));
@@ -114,7 +116,8 @@ export class ActiveJob {
       rows: partRows,
       length,
     });
-    if (!batching.costs || rows === null) return [itemOf(feeds, rows ?? 1, false)];
+    if (!batching.costs || rows === null || this.#prepared?.runsAlone)
+      return [itemOf(feeds, rows ?? 1, false)];
     if (rows === 1) return [itemOf(feeds, rows, true)];
 
     const most = Math.max(1, Math.min(batching.costs.maxRows, Math.floor(batching.costs.cap / length)));

@@ -3,12 +3,14 @@
 import { planBatch } from '../../src/core/batching/plan.ts';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
+import { splitRows } from '../../src/core/tensor/split.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import { EngineDied, RunFailed } from '../engine/engine.ts';
 import { ActiveJob, type BatchItem, newGroup } from './active-job.ts';
-import { joinRows, splitRows } from './rows.ts';
+import { joinRows } from './rows.ts';
 import type { Runner } from './runner.ts';
+import { changesShape } from './warm-up.ts';
 
 export interface BatcherListener {
   onOutcome(outcome: JobOutcome): void;
@@ -277,15 +279,18 @@ export class Batcher {
   }
 
   #distribute(batch: BatchItem[], outputs: Tensors): void {
-    const parts =
-      batch.length === 1 && !batch[0]?.isPart
-        ? [outputs]
-        : splitRows(
-            outputs,
-            batch.map(({ rows }) => rows),
-          );
-    if (!parts) {
-      const unbatchedBecause = 'a batch came back without one row of output for each row of input';
+    const isWhole = batch.length === 1 && !batch[0]?.isPart;
+    const isJoinable = !isWhole || (batch[0]?.rows ?? 0) > 1;
+    const parts = isWhole
+      ? [outputs]
+      : splitRows(
+          outputs,
+          batch.map(({ rows }) => rows),
+        );
+    if (!parts || (isJoinable && changesShape(this.runner.batching, batch[0]?.feeds ?? {}, outputs))) {
+      const unbatchedBecause = parts
+        ? 'the shape of its outputs depends on what a batch holds'
+        : 'a batch came back without one row of output for each row of input';
       this.log.warn({ model: this.runner.model.name }, `Running unbatched from now on: ${unbatchedBecause}`);
       this.runner.batching = { unbatchedBecause };
       // They come back to be prepared again, whole.

@@ -1,13 +1,7 @@
-// Joining and splitting tensors along axis 0.
+// Joining tensors along axis 0.
 import { concatBytes } from '../../src/core/bytes.ts';
 import { tensorFromJson } from '../../src/core/tensor/from-json.ts';
-import {
-  elementCount,
-  mapTensors,
-  stringOffsets,
-  type Tensor,
-  type Tensors,
-} from '../../src/core/tensor/tensor.ts';
+import { elementCount, mapTensors, type Tensor, type Tensors } from '../../src/core/tensor/tensor.ts';
 import type { Task } from '../models/tasks/task.ts';
 
 export interface RowLayout {
@@ -68,28 +62,4 @@ export function joinRows(parts: Tensors[], padding?: Task['padding']): Tensors {
       bytes: concatBytes(tensors.map(({ bytes }) => bytes)),
     };
   });
-}
-
-/** Views of `counts` rows each. Null unless every tensor has exactly that many rows in all. */
-export function splitRows(tensors: Tensors, counts: number[]): Tensors[] | null {
-  const total = counts.reduce((sum, count) => sum + count, 0);
-  const parts: Tensors[] = counts.map(() => ({}));
-  for (const [name, { type, shape, bytes }] of Object.entries(tensors)) {
-    const [rows, ...inner] = shape;
-    if (rows !== total) return null;
-    const offsets = type === 'string' ? stringOffsets(bytes) : null;
-    const offsetOf = (row: number) =>
-      offsets ? offsets[row * elementCount(inner)] : (row * bytes.length) / total;
-    let row = 0;
-    for (const [index, part] of parts.entries()) {
-      const count = counts[index] ?? 0;
-      part[name] = {
-        type,
-        shape: [count, ...inner],
-        bytes: bytes.subarray(offsetOf(row), offsetOf(row + count)),
-      };
-      row += count;
-    }
-  }
-  return parts;
 }

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import type { ModelFacts } from '../../src/core/catalogue.ts';
 import type { Environment } from '../../src/core/config/config.ts';
+import { SetupError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
 import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -61,6 +62,8 @@ export class Runner {
     let task: Task | undefined;
     try {
       task = await loadTask({ model, engine, allow, log });
+      if (model.settings.features && !task.signature)
+        throw new SetupError('`features` is for a model that takes tensors, with no handler. Remove it.');
       const changed = await findChangedFiles(model, engine.filesRead);
       if (changed.length > 0) throw new StaleFiles(changed);
       const loadMs = performance.now() - startedAt;
@@ -83,7 +86,7 @@ export class Runner {
     const takesTensors = model.task === 'custom' && !model.settings.handler && !engine.takesJson;
     return {
       task: takesTensors ? 'tensor' : model.task,
-      signature: engine.signature,
+      signature: this.task.signature ?? engine.signature,
       example: model.settings.example ?? this.task.example,
       maxBatch: batching.costs?.maxRows ?? 1,
       unbatchedBecause: batching.costs ? undefined : batching.unbatchedBecause,

@@ -4,13 +4,26 @@ import { BatchCosts } from '../../src/core/batching/costs.ts';
 import { SetupError } from '../../src/core/errors.ts';
 import { limits } from '../../src/core/limits.ts';
 import { bytesIn } from '../../src/core/tensor/result-size.ts';
+import { splitRows } from '../../src/core/tensor/split.ts';
 import type { Signature, Tensors } from '../../src/core/tensor/tensor.ts';
 import { type Engine, RunFailed } from '../engine/engine.ts';
 import type { Task } from '../models/tasks/task.ts';
 import { differingOutput } from './compare.ts';
-import { joinRows, layoutOf, splitRows } from './rows.ts';
+import { joinRows, layoutOf } from './rows.ts';
 
-export type Batching = { costs: BatchCosts } | { costs?: undefined; unbatchedBecause: string };
+export type Batching =
+  | { costs: BatchCosts; probed?: RowShapes }
+  | { costs?: undefined; probed?: undefined; unbatchedBecause: string };
+
+/** The shape of a row of input, and of the row of output that every probe of that shape gave. */
+type RowShapes = { input: string; output: string };
+
+/** Whether a row's shape depends on its content after all, and so perhaps on its neighbours'. */
+export function changesShape({ probed }: Batching, feeds: Tensors, outputs: Tensors): boolean {
+  return (
+    probed !== undefined && rowShapesOf(outputs) !== probed.output && rowShapesOf(feeds) === probed.input
+  );
+}
 
 /** A slow model gets the least that can show anything; serving refines the timings. */
 const PROBING_MS = 1000;
@@ -24,6 +37,8 @@ interface Probe {
 }
 
 const reduced = (task: Task, outputs: Tensors, feeds: Tensors) => task.reduce?.(outputs, feeds) ?? outputs;
+
+const rowShapesOf = (tensors: Tensors) => layoutOf(tensors, undefined).group;
 
 function runOrRefusal(engine: Engine, feeds: Tensors): Promise<Tensors | RunFailed> {
   return engine.run(feeds).catch((error) => {
@@ -49,18 +64,10 @@ async function runProbes(engine: Engine, task: Task): Promise<Probe[] | 'oversiz
   return passed;
 }
 
-function signatureObjection({ inputs, outputs }: Signature): string | undefined {
-  const fixed = [...inputs, ...outputs].find(({ shape }) => shape && typeof shape[0] !== 'string');
-  if (fixed) return `${fixed.name} has no variable first dimension`;
-  const batchNames = inputs.map(({ shape }) => shape?.[0]);
-  // The graph itself says that this output's rows are something other than the input's.
-  const unrelated = outputs.find(
-    ({ shape }) => shape?.[0] && batchNames.every((name) => name && name !== shape[0]),
-  );
-  return (
-    unrelated &&
-    `the first dimension of ${unrelated.name} is "${unrelated.shape?.[0]}", not "${batchNames[0]}"`
-  );
+/** Exporters misname or fix the outputs' batch dimension, so only the probes can speak for those. */
+function signatureObjection({ inputs }: Signature): string | undefined {
+  const fixed = inputs.find(({ shape }) => shape && typeof shape[0] !== 'string');
+  return fixed && `${fixed.name} has no variable first dimension`;
 }
 
 async function probeObjection(engine: Engine, task: Task, probes: Probe[]): Promise<string | undefined> {
@@ -123,5 +130,9 @@ export async function warmUp(engine: Engine, task: Task, maxRows: number): Promi
         (await probeObjection(engine, task, probes.slice(0, maxRows))));
   const [first] = probes;
   if (objection || !first) return { unbatchedBecause: objection ?? 'it has no sample input' };
-  return { costs: await timeBatches(engine, task, first, maxRows) };
+  const probed =
+    task.reduce || task.padding
+      ? undefined
+      : { input: rowShapesOf(first.feeds), output: rowShapesOf(first.outputs) };
+  return { costs: await timeBatches(engine, task, first, maxRows), probed };
 }

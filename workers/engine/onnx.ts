@@ -4,6 +4,7 @@ import { realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import type * as Ort from 'onnxruntime-node';
+import type { Ports } from '../../src/core/resolved-model.ts';
 import {
   isDataType,
   type Signature,
@@ -54,14 +55,31 @@ function specOf(value: Ort.InferenceSession.ValueMetadata): TensorSpec {
   return { name, type: value.type, shape: value.shape.length > 0 ? [...value.shape] : null };
 }
 
-function signatureOf({ inputMetadata, outputMetadata }: Ort.InferenceSession): Signature {
-  const outputs = outputMetadata.filter(({ isTensor }) => isTensor).map(specOf);
-  const others = outputMetadata.filter(({ isTensor }) => !isTensor).map(({ name }) => `"${name}"`);
-  const fix = "For scikit-learn, export with options={'zipmap': False}.";
-  if (outputs.length === 0) throw new UnservableGraph(`no output is a tensor (${others.join(', ')})`, fix);
-  if (others.length > 0)
-    console.error(`Outputs that are not tensors are left out: ${others.join(', ')}. ${fix}`);
-  return { inputs: inputMetadata.map(specOf), outputs };
+function signatureOf({ inputMetadata, outputMetadata }: Ort.InferenceSession, ports?: Ports): Signature {
+  const describe = (value: Ort.InferenceSession.ValueMetadata) => ({
+    ...specOf(value),
+    ...ports?.notes[value.name],
+  });
+  const optional = ports?.optional.map(({ fallback, ...spec }) => spec) ?? [];
+  const inputs = inputMetadata
+    .filter(({ name }) => !optional.some((spec) => spec.name === name))
+    .map(describe);
+  // The `ports` derivation has left no other kind in a graph that is served, but earlier derivations run theirs too.
+  const outputs = outputMetadata.filter(({ isTensor }) => isTensor).map(describe);
+  return { inputs, outputs, ...(optional.length > 0 && { optional }) };
+}
+
+/** Lets a run leave the optional inputs out, and gives the defaults of those that have one. */
+function allowOmissions(session: Ort.InferenceSession, { optional }: Ports): Tensors {
+  // The runtime's wrapper demands every input in this list, though its native half does not.
+  const demanded = session.inputNames as string[];
+  const defaults: Tensors = {};
+  for (const { name, type, fallback } of optional) {
+    if (fallback)
+      defaults[name] = { type, shape: fallback.shape, bytes: Buffer.from(fallback.base64, 'base64') };
+    else demanded.splice(demanded.indexOf(name), 1);
+  }
+  return defaults;
 }
 
 /** The runtime would cut a string at a NUL, and binary data would be mangled on the way to it. */
@@ -109,7 +127,8 @@ export async function loadGraph(load: GraphLoad): Promise<Graph> {
   // If the graph is at fault, the plain load says how.
   const mapped = load.mapsWeights ? await createMappedSession(ort, load).catch(() => undefined) : undefined;
   const session = mapped ?? (await ort.InferenceSession.create(load.path, sessionOptions(load)));
-  const signature = signatureOf(session);
+  const signature = signatureOf(session, load.ports);
+  const defaults = load.ports && allowOmissions(session, load.ports);
   const wanted = signature.outputs.map(({ name }) => name);
   const toRuntime = (tensor: Tensor, name: string) =>
     new ort.Tensor(
@@ -123,7 +142,9 @@ export async function loadGraph(load: GraphLoad): Promise<Graph> {
     signature,
     async run(feeds) {
       // Failures reach the consumer as replies, so the runtime need not print them too.
-      const outputs = await session.run(mapValues(feeds, toRuntime), wanted, { logSeverityLevel: 4 });
+      const outputs = await session.run(mapValues({ ...defaults, ...feeds }, toRuntime), wanted, {
+        logSeverityLevel: 4,
+      });
       const tensors = mapValues(outputs, fromRuntime);
       const size = Object.values(tensors).reduce((sum, { bytes }) => sum + bytes.length, 0);
       if (size > OUTPUT_BYTES_MAX) throw new Error('The outputs of one run are larger than 1 GiB.');

@@ -1,6 +1,7 @@
 // What a consumer and an engine say to each other, as frames (src/core/tensor/frame.ts) on one socket.
 // Each request gets one reply. The first is the load, and every later one is a batch. An engine
 // exits with 0 when the socket closes, and with 1 after a load that failed.
+import type { Ports } from '../../src/core/resolved-model.ts';
 import type { Signature } from '../../src/core/tensor/tensor.ts';
 
 export const CHANNEL_FD = 3;
@@ -12,6 +13,7 @@ export interface Load {
   path: string;
   /** Whether the engine may go on reading the file, instead of copying the weights in it. */
   mapsWeights?: boolean;
+  ports?: Ports;
   threads: number;
   provider: string;
   /** `settings.options` as JSON text, which keeps 64-bit integers exact. */

@@ -72,6 +72,7 @@ class EngineProcess {
     const load: Load = {
       path: model.derived?.path ?? model.path,
       mapsWeights: mapsWeights(model, slice),
+      ports: model.derived?.ports,
       threads: slice.threads,
       provider: slice.provider,
       options: stringifyJson(model.settings.options),

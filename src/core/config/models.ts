@@ -27,6 +27,12 @@ export const modelSettings = z.strictObject({
     .enum(['int8'])
     .optional()
     .describe("Run a float32 graph's matrix products in 8 bits, on the CPU. By default, as the files are."),
+  features: z
+    .array(z.string().min(1))
+    .min(1)
+    .refine((names) => new Set(names).size === names.length, 'expected each name once')
+    .optional()
+    .describe("Names the columns of a tensor model's only input, in order, so that it takes records."),
   pooling: z.enum(['mean', 'cls', 'max', 'lasttoken']).optional().describe('How token vectors become one.'),
   normalize: z.boolean().optional().describe('Scale embeddings to unit length.'),
   max_tokens: count.optional().describe('Where text is cut.'),

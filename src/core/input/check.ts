@@ -3,7 +3,7 @@ import type { PayloadFormat } from '../job.ts';
 import { parseJson } from '../json.ts';
 import { textInputOf } from './fields.ts';
 import { readImageInput } from './image.ts';
-import { readTensorPayload } from './tensor.ts';
+import { readTensorPayload, rowsIn } from './tensor.ts';
 import { readRerankInput, readTextInput } from './text.ts';
 
 /** False where `checkInput` takes the same time for a payload of any size. */
@@ -21,8 +21,9 @@ export function checkInput(payload: Uint8Array, format: PayloadFormat, { task, f
     return readTextInput(textInputOf(input)).texts.length;
   if (task === 'rerank') return readRerankInput(textInputOf(input)).documents.length;
   if (task === 'tensor' && facts) {
-    const [first] = Object.values(readTensorPayload(input, facts.signature).feeds);
-    return facts.maxBatch > 1 ? Math.max(1, first?.shape[0] ?? 1) : 1;
+    const isBatched = facts.maxBatch > 1;
+    const { pieces } = readTensorPayload(input, facts.signature, isBatched);
+    return Math.max(1, isBatched ? pieces.reduce((rows, feeds) => rows + rowsIn(feeds), 0) : pieces.length);
   }
   if (input.format === 'json') {
     const value = parseJson(input.payload);

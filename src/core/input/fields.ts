@@ -5,17 +5,17 @@ import { isJsonObject, type Json, type JsonObject, parseJson } from '../json.ts'
 import { clip, describe, suggest } from '../text.ts';
 
 /** Refuses anything but an object with no names beyond `known`. */
-export function readFields(input: Json, known: readonly string[]): JsonObject {
+export function readFields(input: Json, known: readonly string[], place = 'input'): JsonObject {
   if (!isJsonObject(input)) {
     throw invalidInput(
-      'input',
+      place,
       `an object with ${known.map((name) => `"${name}"`).join(', ')}`,
       describe(input),
     );
   }
   const stray = Object.keys(input).find((name) => !known.includes(name));
   if (stray === undefined) return input;
-  const field = `input.${clip(stray)}`;
+  const field = `${place}.${clip(stray)}`;
   throw new SluiceError('invalid_input', `${field}: this model has no such input. ${suggest(stray, known)}`, {
     field,
   });

@@ -6,6 +6,7 @@ import { fromHalf, toHalf } from './floats.ts';
 import {
   arrayTypes,
   type DataType,
+  elementCount,
   type NumericType,
   stringTensor,
   type Tensor,
@@ -15,9 +16,10 @@ import {
 interface ElementReader {
   expected: string;
   /** Undefined refuses the value. */
-  read(value: Json): number | bigint | undefined;
+  read(value: Json | undefined): number | bigint | undefined;
 }
 
+const MISSING = 'Only a float can be missing: write the value that stood for it in training';
 const nonFinite = new Set(['NaN', 'Infinity', '-Infinity']);
 
 function floats(type: string, round: (value: number) => number, store = round): ElementReader {
@@ -25,7 +27,8 @@ function floats(type: string, round: (value: number) => number, store = round): 
     expected: `a number within the range of ${type}`,
     read(value) {
       if (typeof value === 'string') return nonFinite.has(value) ? store(Number(value)) : undefined;
-      if (typeof value !== 'number' && typeof value !== 'bigint') return undefined;
+      if (typeof value !== 'number' && typeof value !== 'bigint')
+        return value === null ? store(Number.NaN) : undefined;
       return Number.isFinite(round(Number(value))) ? store(Number(value)) : undefined;
     },
   };
@@ -66,18 +69,19 @@ const readers: Record<NumericType, ElementReader> = {
   float64: floats('float64', (value) => value),
 };
 
-/** `[2][0]` for the element at a flat index. */
-function pathTo(index: number, shape: readonly number[]): string {
-  let rest = index;
-  return shape.reduceRight((path, dim) => {
-    const step = `[${rest % dim}]`;
-    rest = Math.floor(rest / dim);
-    return step + path;
-  }, '');
+/** What errors call a tensor, or how they name the element at some indexes. */
+type Field = string | ((indexes: number[]) => string);
+
+export const subscripts = (indexes: number[]): string => indexes.map((index) => `[${index}]`).join('');
+
+/** `x[2][0]` for the element at a flat index. */
+function pathTo(field: Field, index: number, shape: readonly number[]): string {
+  const indexes = shape.map((dim, axis) => Math.floor(index / elementCount(shape.slice(axis + 1))) % dim);
+  return typeof field === 'string' ? field + subscripts(indexes) : field(indexes);
 }
 
 /** The shape that the first element of each level implies, and the leaves; refuses a ragged array. */
-function flatten(value: Json, field: string): { shape: number[]; leaves: Json[] } {
+function flatten(value: Json, field: Field): { shape: number[]; leaves: Json[] } {
   const shape: number[] = [];
   let level: Json[] = [value];
   while (Array.isArray(level[0])) {
@@ -87,7 +91,7 @@ function flatten(value: Json, field: string): { shape: number[]; leaves: Json[] 
     for (const [index, list] of level.entries()) {
       if (!Array.isArray(list) || list.length !== length) {
         throw invalidInput(
-          field + pathTo(index, shape),
+          pathTo(field, index, shape),
           `a list of ${length}, like the first`,
           describe(list),
         );
@@ -101,10 +105,11 @@ function flatten(value: Json, field: string): { shape: number[]; leaves: Json[] 
 }
 
 /** Reads nested lists, or one bare value, as a tensor. Errors name the element under `field`. */
-export function tensorFromJson(value: Json, type: DataType, field: string): Tensor {
+export function tensorFromJson(value: Json, type: DataType, field: Field): Tensor {
   const { shape, leaves } = flatten(value, field);
   const refuse = (index: number, expected: string): never => {
-    throw invalidInput(field + pathTo(index, shape), expected, describe(leaves[index]));
+    const got = leaves[index] === null ? `null or NaN. ${MISSING}` : describe(leaves[index]);
+    throw invalidInput(pathTo(field, index, shape), expected, got);
   };
   if (type === 'string') {
     const strings = leaves.map((leaf, index) => {
@@ -117,7 +122,7 @@ export function tensorFromJson(value: Json, type: DataType, field: string): Tens
   const { read, expected } = readers[type];
   const values = new arrayTypes[type](leaves.length);
   for (let index = 0; index < leaves.length; index++) {
-    values[index] = read(leaves[index] ?? null) ?? refuse(index, expected);
+    values[index] = read(leaves[index]) ?? refuse(index, expected);
   }
   return tensorOf(type, shape, values);
 }

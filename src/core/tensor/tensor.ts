@@ -36,16 +36,34 @@ export interface TensorSpec {
   type: DataType;
   /** A string is a variable dimension, with its name if it has one. Null when even the rank is unknown. */
   shape: (number | string)[] | null;
+  /** An input's columns, by which a record fills it. */
+  features?: string[];
+  /** A few of the values that an input's encoder knows. */
+  categories?: (string | number)[];
+  /** The classes along an output's last axis. */
+  labels?: string[];
+  /** The output that it stands for, where that is a list of tensors, and which part of the list it holds. */
+  sequence?: { name: string; part: number | 'values' | 'shapes' };
 }
 export interface Signature {
   inputs: TensorSpec[];
   outputs: TensorSpec[];
+  /** Inputs that a caller may leave out. */
+  optional?: TensorSpec[];
 }
 
 export const isDataType = (name: string): name is DataType =>
   name === 'string' || Object.hasOwn(arrayTypes, name);
 export const elementCount = (shape: readonly number[]): number =>
   shape.reduce((count, dim) => count * dim, 1);
+
+export function fitsShape(shape: readonly number[], declared: TensorSpec['shape']): boolean {
+  if (!declared) return true;
+  return (
+    shape.length === declared.length &&
+    declared.every((dim, axis) => typeof dim === 'string' || dim === shape[axis])
+  );
+}
 
 export function formatShape(shape: readonly (number | string)[]): string {
   return `[${shape.map((dim) => (dim === '' ? 'any' : dim)).join(', ')}]`;
@@ -82,10 +100,10 @@ export function stringOffsets(bytes: Uint8Array): number[] | null {
   return at === bytes.length ? offsets : null;
 }
 
-export function stringsOf({ bytes }: Tensor): string[] {
+export function stringsOf({ bytes }: Tensor, decode = decodeText): string[] {
   const offsets = stringOffsets(bytes);
   if (!offsets) throw new Error('A string tensor has lengths that do not match its bytes.');
-  return offsets.slice(1).map((end, index) => decodeText(bytes.subarray((offsets[index] ?? 0) + 4, end)));
+  return offsets.slice(1).map((end, index) => decode(bytes.subarray((offsets[index] ?? 0) + 4, end)));
 }
 
 export function mapTensors(tensors: Tensors, change: (tensor: Tensor, name: string) => Tensor): Tensors {

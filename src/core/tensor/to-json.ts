@@ -60,18 +60,22 @@ function leastLength(shape: number[]): number {
 }
 
 /** What is left of a result's bound. The tensors of one result share it. */
-export const newJsonBudget = () => ({ length: limits.resultBytesMax as number });
+export type JsonBudget = { length: number };
+export const newJsonBudget = (): JsonBudget => ({ length: limits.resultBytesMax });
+
+const tooLarge = ({ shape }: Tensor) =>
+  resultTooLarge(`too long as JSON, with a tensor of shape ${formatShape(shape)}`);
+
+export function spendJson(budget: JsonBudget, length: number, on: Tensor): void {
+  budget.length -= length;
+  if (budget.length < 0) throw tooLarge(on);
+}
 
 /** Nested lists in the tensor's shape. Every value reads back to the same bits. Throws `result_too_large`. */
 export function tensorToJson(tensor: Tensor, budget = newJsonBudget()): RawJson {
-  const tooLarge = () =>
-    resultTooLarge(`too long as JSON, with a tensor of shape ${formatShape(tensor.shape)}`);
-  if (leastLength(tensor.shape) > budget.length) throw tooLarge();
+  if (leastLength(tensor.shape) > budget.length) throw tooLarge(tensor);
   const list = listerOf(tensor);
-  const spend = (length: number) => {
-    budget.length -= length;
-    if (budget.length < 0) throw tooLarge();
-  };
+  const spend = (length: number) => spendJson(budget, length, tensor);
   const nest = (axis: number, start: number): string => {
     const length = tensor.shape[axis] ?? 0;
     const isInnermost = axis === tensor.shape.length - 1;

@@ -7,7 +7,21 @@ import { modelState, pageOf } from './replies.ts';
 const [name, whole] = [z.string(), z.int()];
 const dimensions = z.array(z.union([whole, name])).nullable();
 const tensorSpecs = z.array(
-  z.object({ name, type: name, shape: dimensions.describe('A string is a variable dimension.') }),
+  z.object({
+    name,
+    type: name,
+    shape: dimensions.describe('A string is a variable dimension.'),
+    features: z.array(name).optional().describe("An input's columns."),
+    categories: z
+      .array(z.union([name, whole]))
+      .optional()
+      .describe('A few of the values that an input knows.'),
+    labels: z.array(name).optional().describe("The classes along an output's last axis."),
+    sequence: z
+      .object({ name, part: z.union([whole, name]) })
+      .optional()
+      .describe('The list of tensors that an output is part of.'),
+  }),
 );
 
 const model = z
@@ -16,7 +30,9 @@ const model = z
     version: z.string(),
     task: z.enum([...taskNames, 'custom']).nullable(),
     state: modelState,
-    signature: z.object({ inputs: tensorSpecs, outputs: tensorSpecs }).nullable(),
+    signature: z
+      .object({ inputs: tensorSpecs, outputs: tensorSpecs, optional: tensorSpecs.optional() })
+      .nullable(),
     example: z.unknown().describe('An input that it takes.'),
     id: z.string(),
     object: z.literal('model'),

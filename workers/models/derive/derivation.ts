@@ -3,7 +3,7 @@ import type { Agreement } from '../../../src/core/agreement.ts';
 import { SetupError } from '../../../src/core/errors.ts';
 import type { Json } from '../../../src/core/json.ts';
 import type { Log } from '../../../src/core/log.ts';
-import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
+import type { Ports, ResolvedModel } from '../../../src/core/resolved-model.ts';
 
 export interface DerivationJob {
   model: ResolvedModel;
@@ -19,10 +19,11 @@ export interface DerivationJob {
 /** What a derivation learnt, which is cached with its graph. */
 export interface Findings {
   agreement?: Agreement;
+  ports?: Ports;
 }
 
 export interface Derivation {
-  /** Part of the model's version. Raise it with any change that would give other answers. */
+  /** Part of the model's version. Raise it with any change that would give other answers; 0 changes none. */
   edition: number;
   /** Throws a `SetupError` if the settings ask for it where it cannot work. */
   applies(model: Pick<ResolvedModel, 'runtime' | 'path' | 'settings'>, host: { provider: string }): boolean;

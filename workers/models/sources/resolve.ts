@@ -106,7 +106,9 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
     known.set(file, digests[role]);
   }
   const fileBytes = [...weights.values()].reduce((sum, file) => sum + (sizeOf(file) ?? 0), 0);
-  const editions = [...steps].map(([step, { edition }]): [string, number] => [step, edition]);
+  const editions = [...steps]
+    .map(([step, { edition }]): [string, number] => [step, edition])
+    .filter(([, edition]) => edition > 0);
   const resolved = {
     ...model,
     version: await versionOf(model, digests, editions),

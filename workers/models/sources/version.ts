@@ -16,7 +16,8 @@ export function versionOf(
   derivations: [name: string, edition: number][] = [],
 ): Promise<string> {
   const { pooling = null, normalize = null, max_tokens = null, top_k = null, options } = settings;
-  const shaping = { name, task, digests, pooling, normalize, max_tokens, top_k, options };
+  const features = settings.features && { features: settings.features };
+  const shaping = { name, task, digests, pooling, normalize, max_tokens, top_k, options, ...features };
   // Left out when there are none, so that such a model keeps the version that earlier releases gave it.
   return sha256Hex(stringifyJson(inKeyOrder(derivations.length > 0 ? { ...shaping, derivations } : shaping)));
 }

@@ -3,7 +3,7 @@ import type { JobSpec, Report } from '../../../src/core/job.ts';
 import type { Json } from '../../../src/core/json.ts';
 import type { Log } from '../../../src/core/log.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
-import type { Tensors } from '../../../src/core/tensor/tensor.ts';
+import type { Signature, Tensors } from '../../../src/core/tensor/tensor.ts';
 import type { Engine } from '../../engine/engine.ts';
 
 export interface TaskContext {
@@ -16,6 +16,8 @@ export interface TaskContext {
 
 export interface TaskInput extends Pick<JobSpec, 'format' | 'reply'> {
   payload: Uint8Array;
+  /** Whether the model has passed the batching check, so that one piece may hold independent rows. */
+  isBatched?: boolean;
 }
 
 export interface TaskResult extends Pick<Report, 'tokens' | 'truncated'> {
@@ -26,6 +28,8 @@ export interface TaskResult extends Pick<Report, 'tokens' | 'truncated'> {
 export interface Prepared {
   /** The feeds of one or more runs, such as one for each text. The consumer joins and splits them along axis 0. */
   pieces: Tensors[];
+  /** Set when the batching check says nothing of these feeds, so each piece runs whole and alone. */
+  runsAlone?: boolean;
   /** Takes each piece's outputs, after `reduce`, in the order of `pieces`. */
   finish(outputs: Tensors[]): TaskResult | Promise<TaskResult>;
 }
@@ -34,6 +38,8 @@ export interface Prepared {
 export interface Task {
   /** A valid input, for `/v1/models`. */
   example: Json;
+  /** What callers are told, if it is more than the engine says. */
+  signature?: Signature;
   /**
    * Pieces of differing content (and length, if the task pads) for the trial run and the batching check.
    * A probe that the model refuses alone is skipped.

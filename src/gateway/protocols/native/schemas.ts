@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isRecordList } from '../../../core/input/records.ts';
 import { isJsonObject, type JsonObject } from '../../../core/json.ts';
 import { boundedList, cursor, text } from '../../http/validation.ts';
 
@@ -8,8 +9,10 @@ export const createPredictionSchema = z.object(
     model: text("a model's name").nullish().describe("The model's name."),
     version: text("a model's version").nullish().describe('A version, which may stand in for `model`.'),
     input: z
-      .custom<JsonObject>(isJsonObject, { error: 'an object' })
-      .meta({ type: 'object', description: "The input, as the model's task takes it." }),
+      .custom<JsonObject | JsonObject[]>((input) => isJsonObject(input) || isRecordList(input), {
+        error: 'an object, or a list of records',
+      })
+      .meta({ type: ['object', 'array'], description: "The input, as the model's task takes it." }),
     webhook: text('a URL').nullish().describe('Where to post the prediction once it is final.'),
     webhook_events_filter: boundedList(text("an event's name"), 16, 'events')
       .refine((events) => events.includes('completed'), {

@@ -1,5 +1,6 @@
 // Between `{"inputs": …}`, with the replies of transformers' pipelines, and each task's own input and output.
 import type { ModelEntry } from '../../../core/catalogue.ts';
+import { isRecordList } from '../../../core/input/records.ts';
 import { encodeJson, isJsonObject, type Json, parseJson } from '../../../core/json.ts';
 import { notLoadedYet } from '../../submit/models.ts';
 import type { Invocation } from './schemas.ts';
@@ -11,7 +12,7 @@ export function nativeInputOf(model: ModelEntry, { inputs }: Invocation): Json {
     const isBase64 = !/^(data:|https?:\/\/)/i.test(inputs);
     return { image: isBase64 ? `data:application/octet-stream;base64,${inputs}` : inputs };
   }
-  if (model.task !== 'tensor') return inputs;
+  if (model.task !== 'tensor' || isRecordList(inputs)) return inputs;
   if (!model.facts) throw notLoadedYet(model);
   const [only, another] = model.facts.signature.inputs;
   return only && !another ? { [only.name]: inputs } : inputs;

@@ -150,7 +150,7 @@ export class OnnxFile {
     writeFileSync(path, toBinary(ModelProtoSchema, this.model));
   }
 
-  private rawBytes(tensor: TensorProto): Uint8Array<ArrayBuffer> {
+  rawBytes(tensor: TensorProto): Uint8Array<ArrayBuffer> {
     if (!isExternal(tensor)) return tensor.rawData;
     const entries = Object.fromEntries(tensor.externalData.map(({ key, value }) => [key, value]));
     const { location = '', offset = 0, length = byteSize(tensor) } = entries;

@@ -1,0 +1,6 @@
+import { readFileSync } from 'node:fs';
+
+export const fixture = (name) => readFileSync(new URL(`../fixtures/tables/${name}.onnx`, import.meta.url));
+
+export const customer = { age: 70, income: 58.44, plan: 'basic', zip: '10001', region: 'NA' };
+export const features = ['age', 'income', 'tenure'];
