@@ -66,7 +66,7 @@ test('side files are looked for beside the graph, then above it', async () => {
 test.each([
   [/gone.onnx does not exist/, {}, { source: 'gone.onnx' }],
   [/Cannot serve .*net.pt. A source is/, { 'net.pt': '' }, { source: 'net.pt' }],
-  [/has no .onnx file. Export/, { 'net.pt': '' }],
+  [/has no .onnx file, and no model.safetensors.*export it/, { 'net.pt': '' }],
   [/no graph "modle.onnx".*Did you mean "model.onnx"/, graph, { file: 'modle.onnx' }],
   [/is a file. Remove `file`/, graph, { source: 'model.onnx', file: 'other.onnx' }],
   [/handler .*gone.js does not exist/, graph, { handler: 'gone.js' }],

@@ -16,7 +16,11 @@ export const modelSettings = z.strictObject({
     .string()
     .min(1)
     .describe('An `.onnx` file, a `.py` file, a folder, or `hf:owner/repo[@revision]`.'),
-  file: z.string().min(1).optional().describe('The graph to use, within a folder or repository.'),
+  file: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('The graph or safetensors file to use, within a folder or repository.'),
   traffic: z
     .record(z.string().regex(/^(0|[1-9]\d*)$/, "expected a folder's number"), z.number().min(0))
     .refine((weights) => Object.values(weights).some((weight) => weight > 0), 'expected a weight above zero')
@@ -33,6 +37,10 @@ export const modelSettings = z.strictObject({
     .refine((names) => new Set(names).size === names.length, 'expected each name once')
     .optional()
     .describe("Names the columns of a tensor model's only input, in order, so that it takes records."),
+  ignore_config: z
+    .array(z.string())
+    .optional()
+    .describe('Keys of `config.json` that do not change the network, for a model built from safetensors.'),
   pooling: z.enum(['mean', 'cls', 'max', 'lasttoken']).optional().describe('How token vectors become one.'),
   normalize: z.boolean().optional().describe('Scale embeddings to unit length.'),
   max_tokens: count.optional().describe('Where text is cut.'),

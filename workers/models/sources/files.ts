@@ -1,7 +1,11 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, existsSync, readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { SetupError } from '../../../src/core/errors.ts';
+import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
+import { isCheckpoint, shardsOf } from '../derive/encoder/files.ts';
+import { findModelFile } from '../model-files.ts';
+import { externalDataOf } from './external-data.ts';
 import { isSideFile, SIDE_FILES } from './layout.ts';
 
 /** Far above any model's folder, and low enough to refuse a home folder quickly. */
@@ -36,6 +40,16 @@ export function listSideFiles(folder: string): string[] {
   const modules = readdirSync(folder).filter((name) => /^\d+_/.test(name));
   const inModules = modules.flatMap((name) => [`${name}/config.json`, `${name}/model.safetensors`]);
   return [...SIDE_FILES, ...inModules].filter((file) => isSideFile(file) && existsSync(join(folder, file)));
+}
+
+/** Other models' versions leave the vocabulary out, as they always have. */
+export const readsVocabulary = (task: ResolvedModel['task'], folders: string[]): boolean =>
+  !['tensor', 'custom', 'image-classification'].includes(task) && !findModelFile(folders, 'tokenizer.json');
+
+/** The other files that hold the weights of a graph or a checkpoint, relative to its folder. */
+export async function weightFilesOf(path: string): Promise<string[]> {
+  if (!isCheckpoint(path)) return externalDataOf(path);
+  return (await shardsOf(path)).filter((shard) => shard !== path).map((shard) => basename(shard));
 }
 
 export const isFileError = (error: unknown): error is Error => error instanceof Error && 'syscall' in error;

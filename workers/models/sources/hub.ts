@@ -3,12 +3,20 @@ import { join, posix } from 'node:path';
 import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { messageOf, SetupError } from '../../../src/core/errors.ts';
 import { quote } from '../../../src/core/text.ts';
+import { isCheckpoint, readNetwork } from '../derive/encoder/files.ts';
 import { readCard } from './card.ts';
-import { externalDataOf } from './external-data.ts';
+import { readsVocabulary, weightFilesOf } from './files.ts';
 import { HubClient, HubRefusal } from './hub-client.ts';
 import { parseRepository, type Repository, readHubSettings } from './hub-settings.ts';
 import { inferTask } from './infer-task.ts';
-import { isSideFile, MODEL_CARD, mayBeConversion, pickGraph, sideFolders } from './layout.ts';
+import {
+  isSideFile,
+  MODEL_CARD,
+  mayBeConversion,
+  pickGraph,
+  sideFolders,
+  VOCABULARY_FILES,
+} from './layout.ts';
 import { cachedSnapshot, liveSnapshot, NotCached, type Snapshot } from './snapshot.ts';
 import type { Located, ResolveOptions } from './source.ts';
 
@@ -30,8 +38,14 @@ async function gather(repository: Repository, settings: ModelSettings, shelf: Sh
   const graph = pickGraph(own.paths, settings.file, settings.source);
   const within = sideFolders(own.paths, graph);
   const folders = within.map((folder) => join(own.folder, folder));
-  const sideFiles = own.paths.filter((path) => within.some((at) => isSideFile(posix.relative(at, path))));
+  const filesWithin = (fits: (file: string) => boolean) =>
+    own.paths.filter((path) => within.some((at) => fits(posix.relative(at, path))));
+  const sideFiles = filesWithin(isSideFile);
   await own.fetch([MODEL_CARD, ...sideFiles]);
+  const path = join(own.folder, graph);
+  if (isCheckpoint(graph)) await readNetwork(path, settings);
+  const task = settings.handler ? 'custom' : (settings.task ?? (await inferTask(folders, path)));
+  if (readsVocabulary(task, folders)) await own.fetch(filesWithin((file) => VOCABULARY_FILES.includes(file)));
 
   const converted = await fetchOrigin(own, folders, settings);
   const origin = converted && (await shelf.openOrigin(converted));
@@ -41,9 +55,8 @@ async function gather(repository: Repository, settings: ModelSettings, shelf: Sh
   }
   await origin?.remember();
 
-  const path = join(own.folder, graph);
   await own.fetch([graph]);
-  await own.fetch(externalDataOf(path).map((location) => posix.join(posix.dirname(graph), location)));
+  await own.fetch((await weightFilesOf(path)).map((location) => posix.join(posix.dirname(graph), location)));
   await own.remember();
   return { path, folders, bare: false, digests: new Map([...own.digests, ...(origin?.digests ?? [])]) };
 }

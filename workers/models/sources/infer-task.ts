@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import type { TaskName } from '../../../src/core/config/models.ts';
+import { isCheckpoint } from '../derive/encoder/files.ts';
 import { findModelFile, readModelJson } from '../model-files.ts';
 import { readCard } from './card.ts';
+import { VOCABULARY_FILES } from './layout.ts';
 
 const TELLING_FILES = ['tokenizer.json', 'tokenizer_config.json', 'preprocessor_config.json', 'modules.json'];
 
@@ -12,9 +14,10 @@ const networkConfig = z.object({
 });
 
 /** What a model's own files say that it does. A graph that they do not explain is served as tensors. */
-export async function inferTask(folders: string[]): Promise<TaskName> {
+export async function inferTask(folders: string[], path = ''): Promise<TaskName> {
   const has = (file: string) => findModelFile(folders, file) !== undefined;
-  if (!TELLING_FILES.some(has)) return 'tensor';
+  const isBuilt = isCheckpoint(path);
+  if (!TELLING_FILES.some(has) && !(isBuilt && VOCABULARY_FILES.some(has))) return 'tensor';
 
   const config = await readModelJson(folders, 'config.json', networkConfig);
   const architecture = config?.architectures?.[0] ?? '';
@@ -31,5 +34,7 @@ export async function inferTask(folders: string[]): Promise<TaskName> {
     return scoresOnly && ranks ? 'rerank' : 'text-classification';
   }
   const embeds = has('modules.json') || tag === 'sentence-similarity' || tag === 'feature-extraction';
+  // An exported language model gives logits, but a built one is the encoder alone.
+  if (isBuilt && /(^|ForMaskedLM|ForPreTraining)$/.test(architecture)) return 'embedding';
   return embeds || /(?<!Head)Model$/.test(architecture) ? 'embedding' : 'tensor';
 }

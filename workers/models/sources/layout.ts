@@ -2,8 +2,10 @@
 import { posix } from 'node:path';
 import { SetupError } from '../../../src/core/errors.ts';
 import { clip, suggest } from '../../../src/core/text.ts';
+import { isCheckpoint } from '../derive/encoder/files.ts';
 
 const USUAL_GRAPHS = ['model.onnx', 'onnx/model.onnx'];
+export const USUAL_CHECKPOINTS = ['model.safetensors', 'model.safetensors.index.json'];
 export const PYTHON_MODULE = 'model.py';
 export const HANDLER_MODULES = ['handler.ts', 'handler.mts', 'handler.js', 'handler.mjs'];
 export const MODEL_CARD = 'README.md';
@@ -20,7 +22,10 @@ export const SIDE_FILES = [
   'tokenizer_config.json',
 ];
 
-/** The above, and what lies in the folders of sentence-transformers' modules. */
+/** Read only where there is no tokenizer.json. */
+export const VOCABULARY_FILES = ['added_tokens.json', 'merges.txt', 'vocab.json', 'vocab.txt'];
+
+/** The side files, and what lies in the folders of sentence-transformers' modules. */
 export const isSideFile = (file: string): boolean =>
   SIDE_FILES.includes(file) || /^\d+_(\w+\/config\.json|Dense\/model\.safetensors)$/.test(file);
 
@@ -36,19 +41,38 @@ export const mayBeConversion = (files: readonly string[]): boolean =>
   files.some((file) => posix.basename(file) === 'tokenizer.json') &&
   !files.some((file) => /^(modules\.json|model.*\.safetensors|pytorch_model.*\.bin)$/.test(file));
 
-/** `where` names the folder or repository in errors. */
+/** The weights that `save_pretrained` wrote: those at the top, or else the only ones. */
+export function findCheckpoint(files: readonly string[]): string | undefined {
+  const named = (name: string) => files.filter((file) => posix.basename(file) === name && !isSideFile(file));
+  // The weights alone would answer as the model did before its adapter was trained.
+  if (files.includes('adapter_config.json')) return undefined;
+  const all = USUAL_CHECKPOINTS.flatMap(named);
+  return all.length === 1 ? all[0] : USUAL_CHECKPOINTS.find((file) => all.includes(file));
+}
+
+/** An ONNX file, or else a checkpoint to build one from. `where` names the folder or repository in errors. */
 export function pickGraph(files: readonly string[], wanted: string | undefined, where: string): string {
   const graphs = files.filter((file) => file.endsWith('.onnx'));
+  const checkpoints = files.filter((file) => isCheckpoint(file) && !isSideFile(file));
   if (wanted !== undefined) {
     const file = wanted.replace(/^\.\//, '');
-    if (graphs.includes(file)) return file;
-    throw new SetupError(`${where} has no graph "${wanted}". Check \`file\`. ${suggest(file, graphs)}`);
+    const known = [...graphs, ...checkpoints];
+    if (known.includes(file)) return file;
+    throw new SetupError(`${where} has no graph "${wanted}". Check \`file\`. ${suggest(file, known)}`);
   }
   const graph = graphs.length === 1 ? graphs[0] : USUAL_GRAPHS.find((file) => graphs.includes(file));
   if (graph) return graph;
-  throw new SetupError(
-    graphs.length === 0
-      ? `${where} has no .onnx file. Export the model to ONNX, or serve it from a .py source.`
-      : `${where} has several graphs: ${clip(graphs.join(', '), 400)}. Choose one with \`file\`.`,
-  );
+  if (graphs.length > 1) {
+    throw new SetupError(
+      `${where} has several graphs: ${clip(graphs.join(', '), 400)}. Choose one with \`file\`.`,
+    );
+  }
+  const checkpoint = findCheckpoint(files);
+  if (checkpoint) return checkpoint;
+  const fix = files.includes('adapter_config.json')
+    ? 'Merge its adapter into the model, and save that'
+    : checkpoints.length > 0
+      ? `Choose among ${clip(checkpoints.join(', '), 400)} with \`file\``
+      : 'Save it with save_pretrained, export it to ONNX, or serve it from a .py source';
+  throw new SetupError(`${where} has no .onnx file, and no model.safetensors to build one from. ${fix}.`);
 }

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { SetupError } from '../../../src/core/errors.ts';
+import { isCheckpoint } from '../derive/encoder/files.ts';
 import { findModelFile } from '../model-files.ts';
 import { listFiles } from './files.ts';
 import { HANDLER_MODULES, PYTHON_MODULE, pickGraph, sideFolders } from './layout.ts';
@@ -10,14 +11,15 @@ import type { Located } from './source.ts';
 const KINDS = 'A source is an .onnx file, a .py file, a folder, or hf:owner/repo.';
 
 function locateFile({ source, file }: ModelSettings): Located {
-  if (!/\.(onnx|py)$/i.test(source)) throw new SetupError(`Cannot serve ${source}. ${KINDS}`);
+  if (!/\.(onnx|py)$/i.test(source) && !isCheckpoint(source))
+    throw new SetupError(`Cannot serve ${source}. ${KINDS}`);
   if (file !== undefined) {
     throw new SetupError(`\`file\` chooses within a folder, but ${source} is a file. Remove \`file\`.`);
   }
   const folder = dirname(source);
   // Exporters put graphs in onnx/, and leave the tokenizer above it.
   const folders = basename(folder) === 'onnx' ? [folder, dirname(folder)] : [folder];
-  return { path: source, folders, bare: true };
+  return { path: source, folders, bare: !isCheckpoint(source) };
 }
 
 function locateFolder({ source, file, task }: ModelSettings): Located {

@@ -7,9 +7,11 @@ import { SetupError } from '../../../src/core/errors.ts';
 import { stringifyJson } from '../../../src/core/json.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 import { chooseDerivations } from '../derive/derivations.ts';
-import { externalDataOf } from './external-data.ts';
-import { hashFile, isFileError, listSideFiles, sizeOf } from './files.ts';
+import { isCheckpoint, readNetwork } from '../derive/encoder/files.ts';
+import { findModelFile } from '../model-files.ts';
+import { hashFile, isFileError, listSideFiles, readsVocabulary, sizeOf, weightFilesOf } from './files.ts';
 import { inferTask } from './infer-task.ts';
+import { VOCABULARY_FILES } from './layout.ts';
 import { locateLocal } from './local.ts';
 import { findMentionedFiles } from './mentioned-files.ts';
 import type { Located, ResolveOptions } from './source.ts';
@@ -20,7 +22,9 @@ type Unversioned = Omit<ResolvedModel, 'version' | 'fileBytes'>;
 
 async function chooseTask({ task, handler }: ModelSettings, located: Located, isPython: boolean) {
   if (handler === undefined) {
-    return task ?? (isPython ? 'custom' : located.bare ? 'tensor' : await inferTask(located.folders));
+    return (
+      task ?? (isPython ? 'custom' : located.bare ? 'tensor' : await inferTask(located.folders, located.path))
+    );
   }
   if (task) throw new SetupError(`A handler takes the place of the task "${task}". Remove one of the two.`);
   if (!existsSync(handler)) throw new SetupError(`The handler ${handler} does not exist. Check \`handler\`.`);
@@ -28,9 +32,9 @@ async function chooseTask({ task, handler }: ModelSettings, located: Located, is
 }
 
 /** Paths by role. */
-function weightsOf({ path, runtime }: Unversioned): Map<string, string> {
+async function weightsOf({ path, runtime }: Unversioned): Promise<Map<string, string>> {
   const weights = new Map([['model', path]]);
-  for (const location of runtime === 'onnx' ? externalDataOf(path) : []) {
+  for (const location of runtime === 'onnx' ? await weightFilesOf(path) : []) {
     const file = join(dirname(path), location);
     if (!existsSync(file)) {
       throw new SetupError(
@@ -52,6 +56,12 @@ function companionsOf(
   for (const folder of task === 'tensor' ? [] : folders.toReversed()) {
     for (const file of listSideFiles(folder)) companions.set(`side:${file}`, join(folder, file));
   }
+  for (const name of runtime === 'onnx' && readsVocabulary(task, folders) ? VOCABULARY_FILES : []) {
+    const file = findModelFile(folders, name);
+    if (file) companions.set(`side:${name}`, file);
+  }
+  if (runtime === 'onnx' && isCheckpoint(path))
+    companions.set('side:config.json', join(dirname(path), 'config.json'));
   if (task === 'custom' || runtime === 'python') {
     for (const file of contents) companions.set(`file:${file}`, join(settings.source, file));
   }
@@ -92,8 +102,10 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const model: Unversioned = { name, settings, runtime: isPython ? 'python' : 'onnx', path, folders, task };
 
   const steps = chooseDerivations(model, options);
+  // Here and not in the derivation, whose refusals are cached whatever `ignore_config` says.
+  if (steps.has('encoder')) await readNetwork(path, settings);
 
-  const weights = weightsOf(model);
+  const weights = await weightsOf(model);
   const known = new Map(located.digests);
   const digests: Record<string, string> = {};
   const stamps: Record<string, string> = {};

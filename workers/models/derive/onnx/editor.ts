@@ -2,7 +2,7 @@
 import { clone } from '@bufbuild/protobuf';
 import { type GraphProto, type NodeProto, NodeProtoSchema, type TensorProto } from 'onnx-buf';
 import { type Tensor, tensorOf, valuesOf } from '../../../../src/core/tensor/tensor.ts';
-import type { OnnxFile } from './file.ts';
+import type { FloatSource, OnnxFile } from './file.ts';
 import { type Attributes, findAttribute, nodeProto, opOf, subgraphsOf, tensorProto } from './protos.ts';
 
 /** From this version on, a weight need not also be listed as an input. */
@@ -112,6 +112,14 @@ export class GraphEditor {
     const name = this.newName();
     this.root.weights.set(name, tensorProto(name, tensor));
     return name;
+  }
+
+  /** A float32 constant whose values are read only as the file is written. */
+  addStreamed(shape: number[], source: FloatSource): string {
+    const proto = tensorProto(this.newName(), { type: 'float32', shape, bytes: new Uint8Array() });
+    this.root.weights.set(proto.name, proto);
+    this.file.streamed.set(proto, source);
+    return proto.name;
   }
 
   addFloat = (value: number): string => this.addConstant(tensorOf('float32', [], Float32Array.of(value)));

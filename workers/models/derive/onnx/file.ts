@@ -5,6 +5,7 @@ import { clearField, create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import {
   TensorProto_DataLocation as DataLocation,
   type GraphProto,
+  GraphProtoSchema,
   type ModelProto,
   ModelProtoSchema,
   type NodeProto,
@@ -28,6 +29,12 @@ import { elementTypes, isStandardDomain, subgraphsOf } from './protos.ts';
 const PAGE_BYTES = 4096;
 /** The most that one system call reads. */
 const READ_BYTES_MAX = 2 ** 30;
+
+/** The first that covers opset 17. */
+const IR_VERSION = 8n;
+
+/** Gives a tensor's values in order, a chunk at a time. */
+export type FloatSource = () => Iterable<Float32Array>;
 
 const partsOf = (sparse?: SparseTensorProto) => [sparse?.values ?? [], sparse?.indices ?? []].flat();
 
@@ -72,12 +79,21 @@ function readRange(path: string, offset: number, length: number | undefined): Ui
 }
 
 export class OnnxFile {
+  /** Tensors whose values `write` has yet to fetch, so that they are never all in memory. */
+  readonly streamed = new Map<TensorProto, FloatSource>();
+
   constructor(
     readonly model: ModelProto,
     readonly graph: GraphProto,
     /** Where its external weights are. They are read one tensor at a time, as they are needed. */
     private folder: string,
   ) {}
+
+  static empty(opset: number): OnnxFile {
+    const graph = create(GraphProtoSchema, { name: 'main' });
+    const opsetImport = [{ version: BigInt(opset) }];
+    return new OnnxFile(create(ModelProtoSchema, { irVersion: IR_VERSION, opsetImport, graph }), graph, '');
+  }
 
   static read(path: string): OnnxFile {
     const bytes = readFileSync(path);
@@ -129,16 +145,22 @@ export class OnnxFile {
     try {
       let offset = 0;
       for (const tensor of new Set([...tensorsInGraph(this.graph), ...inFunctions])) {
+        const source = this.streamed.get(tensor);
         const bytes = this.rawBytes(tensor);
-        if (bytes.length >= PAGE_BYTES) {
-          const padding = new Uint8Array(-bytes.length & (PAGE_BYTES - 1));
-          for (const part of [bytes, padding]) writeFileSync(data, part);
+        if (source || bytes.length >= PAGE_BYTES) {
+          let length = 0;
+          for (const chunk of source?.() ?? [bytes]) {
+            writeFileSync(data, chunk);
+            length += chunk.byteLength;
+          }
+          const padding = new Uint8Array(-length & (PAGE_BYTES - 1));
+          writeFileSync(data, padding);
           clearField(tensor, TensorProtoSchema.field.rawData);
           tensor.dataLocation = DataLocation.EXTERNAL;
-          tensor.externalData = Object.entries({ location, offset, length: bytes.length }).map(
-            ([key, value]) => create(StringStringEntryProtoSchema, { key, value: String(value) }),
+          tensor.externalData = Object.entries({ location, offset, length }).map(([key, value]) =>
+            create(StringStringEntryProtoSchema, { key, value: String(value) }),
           );
-          offset += bytes.length + padding.length;
+          offset += length + padding.length;
         } else if (isExternal(tensor)) {
           Object.assign(tensor, { rawData: bytes, dataLocation: DataLocation.DEFAULT, externalData: [] });
         }
@@ -147,6 +169,7 @@ export class OnnxFile {
       closeSync(data);
     }
     this.folder = dirname(path);
+    this.streamed.clear();
     writeFileSync(path, toBinary(ModelProtoSchema, this.model));
   }
 

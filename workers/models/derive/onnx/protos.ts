@@ -8,6 +8,8 @@ import {
   TensorProto_DataType as ProtoType,
   type TensorProto,
   TensorProtoSchema,
+  type ValueInfoProto,
+  ValueInfoProtoSchema,
 } from 'onnx-buf';
 import type { Tensor } from '../../../../src/core/tensor/tensor.ts';
 
@@ -57,6 +59,18 @@ export function nodeProto(op: string, input: string[], output: string[], attribu
 export function tensorProto(name: string, { type, shape, bytes }: Tensor): TensorProto {
   const rawData = bytes as Uint8Array<ArrayBuffer>;
   return create(TensorProtoSchema, { name, dataType: elementTypes[type], dims: shape.map(BigInt), rawData });
+}
+
+/** An input or output. A dimension that is a name may have any size. */
+export function valueInfo(name: string, type: Tensor['type'], shape: (number | string)[]): ValueInfoProto {
+  const dim = shape.map((size) => ({
+    value:
+      typeof size === 'string'
+        ? { case: 'dimParam' as const, value: size }
+        : { case: 'dimValue' as const, value: BigInt(size) },
+  }));
+  const value = { elemType: elementTypes[type], shape: { dim } };
+  return create(ValueInfoProtoSchema, { name, type: { value: { case: 'tensorType', value } } });
 }
 
 export const isStandardDomain = (domain: string): boolean => domain === '' || domain === 'ai.onnx';

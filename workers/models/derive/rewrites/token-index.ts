@@ -36,6 +36,12 @@ export class TokenIndex {
     return this.graph.add('Gather', [this.graph.add('Flatten', [padded], { axis: 2 }), this.positions]);
   }
 
+  /** To [batch, width]. */
+  firstTokens(real: string): string {
+    const { graph } = this;
+    return graph.add('Gather', [real, graph.add('Gather', [this.rows, graph.addInts([0], [])], { axis: 1 })]);
+  }
+
   /** To [batch, heads, tokens, size]. */
   padHeads(real: string, { count, size }: Heads): string {
     return this.graph.add('Gather', [this.reshape(real, [-1, size]), this.forHeads(count).rows]);

@@ -1,10 +1,9 @@
 // sentence-transformers' Dense module: a linear layer after pooling, with its weights outside the graph.
-import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { messageOf, SetupError } from '../../../../src/core/errors.ts';
 import { findModelFile, readModelJson } from '../../model-files.ts';
+import { listTensors, readFloats } from '../../safetensors.ts';
 import { activationNamed } from '../activation.ts';
-import { floatsOf } from '../floats.ts';
 
 const denseConfig = z.object({
   in_features: z.int(),
@@ -15,16 +14,10 @@ const denseConfig = z.object({
   use_residual: z.boolean().default(false),
 });
 
-const types = { F16: 'float16', F32: 'float32', F64: 'float64' } as const;
-const listing = z.object({ dtype: z.enum(['F16', 'F32', 'F64']), data_offsets: z.tuple([z.int(), z.int()]) });
-
-/** A safetensors file is a 64-bit length, that much JSON, and then the bytes that the JSON lists. */
-function readWeights(file: Buffer, name: string, count: number): Float32Array {
-  const start = 8 + Number(file.readBigUInt64LE(0));
-  const { data } = listing.safeParse(JSON.parse(file.toString('utf8', 8, start))[name]);
-  if (!data) throw new Error(`it has no ${name} of type F16, F32 or F64`);
-  const bytes = file.subarray(start).subarray(...data.data_offsets);
-  const weights = floatsOf({ type: types[data.dtype], shape: [count], bytes });
+function readWeights(path: string, name: string, count: number): Float32Array {
+  const tensor = listTensors(path).find((stored) => stored.name === name);
+  if (!tensor) throw new Error(`it has no ${name}`);
+  const weights = readFloats(tensor);
   if (weights.length !== count) throw new Error(`its ${name} has ${weights.length} values, not ${count}`);
   return weights;
 }
@@ -42,12 +35,15 @@ export async function loadDense(folders: string[], module: string) {
   }
   const { in_features: inputs, out_features: outputs } = config;
   const activate = activationNamed(config.activation_function);
-  const { weight, bias } = await readFile(path)
-    .then((file) => ({
-      weight: readWeights(file, 'linear.weight', inputs * outputs),
-      bias: config.bias ? readWeights(file, 'linear.bias', outputs) : new Float32Array(outputs),
-    }))
-    .catch((error: unknown) => Promise.reject(refuse(messageOf(error))));
+  const read = (name: string, count: number) => {
+    try {
+      return readWeights(path, name, count);
+    } catch (error) {
+      throw refuse(messageOf(error).replace(/\.$/, ''));
+    }
+  };
+  const weight = read('linear.weight', inputs * outputs);
+  const bias = config.bias ? read('linear.bias', outputs) : new Float32Array(outputs);
 
   return (vector: Float32Array): Float32Array => {
     if (vector.length !== inputs) throw refuse(`it takes ${inputs} values and pooling gave ${vector.length}`);

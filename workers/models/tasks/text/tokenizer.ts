@@ -9,6 +9,7 @@ import {
   type TokenizerFile,
   tokenizerFile,
 } from './tokenizer-library.ts';
+import { tokenizerFromVocabulary } from './vocabulary.ts';
 
 export interface Encoding {
   ids: number[];
@@ -158,7 +159,9 @@ function build(file: TokenizerFile, config: TokenizerConfig): TextTokenizer {
 }
 
 export async function loadTokenizer(folders: string[], { lowerCase = false } = {}): Promise<TextTokenizer> {
-  const file = await readModelJson(folders, 'tokenizer.json', tokenizerFile);
+  const file =
+    (await readModelJson(folders, 'tokenizer.json', tokenizerFile)) ??
+    (await tokenizerFromVocabulary(folders));
   if (!file) {
     throw new SetupError(
       `There is no tokenizer.json in ${folders[0]}. Write one with AutoTokenizer's save_pretrained, or set task = "tensor".`,
