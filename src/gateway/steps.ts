@@ -1,4 +1,5 @@
 // Every function that may be given to `runStep`. A thread is told which to call by its place in this list.
+import { toUtf8 } from '../core/charset.ts';
 import { checkInput } from '../core/input/check.ts';
 import { inputOfForm } from './inputs/form.ts';
 import { formatOf } from './inputs/format.ts';
@@ -14,6 +15,7 @@ import { fingerprintOf } from './submit/submit.ts';
 
 export const steps: unknown[] = [
   checkInput,
+  toUtf8,
   fingerprintOf,
   inputOfForm,
   formatOf,

@@ -1,6 +1,7 @@
 // Reading a body: within `server.max_body`, and if it is not small, in its turn and at a least pace.
 import type { Context } from 'hono';
 import { concatBytes } from '../../core/bytes.ts';
+import { textCharsetIn, toUtf8 } from '../../core/charset.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { formatBytes, formatDuration, quote } from '../../core/text.ts';
 import { MEDIUM_BYTES, SMALL_BYTES } from '../../core/upload-budget.ts';
@@ -99,18 +100,48 @@ async function receive(held: HeldBody, extra: number): Promise<Uint8Array> {
   return body;
 }
 
-async function inflate(held: HeldBody, encoding: 'gzip' | 'deflate'): Promise<Uint8Array> {
+async function inflate(held: HeldBody, sent: Uint8Array, encoding: 'gzip' | 'deflate'): Promise<Uint8Array> {
   const maxBytes = held.gateway.config.server.max_body;
-  const inflating = inSlices(await receive(held, maxBytes)).pipeThrough(new DecompressionStream(encoding));
+  const inflating = inSlices(sent).pipeThrough(new DecompressionStream(encoding));
   const reserve = () => held.bytes > 0 || held.reserve(maxBytes);
   const body = await collect(inflating, maxBytes, reserve).catch((error) => {
     if (error instanceof SluiceError) throw error;
     throw new SluiceError('malformed_request', `The body is not valid ${encoding} data.`);
   });
   if (!body) throw tooLarge(maxBytes, 'more once decompressed');
-  held.giveBack(Math.max(0, held.bytes - body.length));
-  held.body = body;
   return body;
+}
+
+async function transcode({ gateway }: HeldBody, text: Uint8Array, charset: string): Promise<Uint8Array> {
+  const maxBytes = gateway.config.server.max_body;
+  const body = await gateway.platform.runStep(text.length, toUtf8, text, charset);
+  if (body.length > maxBytes) throw tooLarge(maxBytes, 'more once it is UTF-8');
+  return body;
+}
+
+function unsupported(header: string, expected: string, got: string): SluiceError {
+  return new SluiceError('unsupported_media_type', `${header}: expected ${expected}, got ${quote(got)}.`);
+}
+
+/** How the request says that its body is encoded. What cannot be undone is refused. */
+function encodingOf(c: Context): { compression?: 'gzip' | 'deflate'; charset?: string } {
+  const header = (name: string) => c.req.header(name)?.toLowerCase();
+  const [transfer, mime] = [header('transfer-encoding'), header('content-transfer-encoding')];
+  if (transfer && transfer !== 'chunked') throw unsupported('Transfer-Encoding', 'chunked alone', transfer);
+  if (mime && !/^(7bit|8bit|binary)$/.test(mime))
+    throw unsupported('Content-Transfer-Encoding', 'binary', mime);
+  const type = header('content-type') ?? '';
+  const charset = textCharsetIn(type);
+  // Bytes that follow the JSON are not text.
+  const hasTensors =
+    charset && (header('inference-header-content-length') || type.includes('json-header-size'));
+  const compression = header('content-encoding')?.replace(/^x-gzip$/, 'gzip') || 'identity';
+  if (compression !== 'identity' && compression !== 'gzip' && compression !== 'deflate')
+    throw unsupported('Content-Encoding', 'gzip or deflate', compression);
+  return {
+    compression: compression === 'identity' ? undefined : compression,
+    charset: hasTensors ? undefined : charset,
+  };
 }
 
 /** The body as it was sent. `owner` is the name of the caller's key. */
@@ -118,13 +149,33 @@ export function readRawBody(c: Context, gateway: Gateway, owner: string): Promis
   return receive(heldBodyOf(c, gateway, owner), 0);
 }
 
-/** The body after any `Content-Encoding`. */
+/** The body as it was sent, which a signature covers, with room kept for `decodeBody`. */
+export function readEncodedBody(c: Context, gateway: Gateway, owner: string): Promise<Uint8Array> {
+  const { compression, charset } = encodingOf(c);
+  return receive(heldBodyOf(c, gateway, owner), compression || charset ? gateway.config.server.max_body : 0);
+}
+
+/** Undoes any `Content-Encoding`, and turns text that declares another charset into UTF-8. */
+export async function decodeBody(
+  c: Context,
+  gateway: Gateway,
+  owner: string,
+  sent: Uint8Array,
+): Promise<Uint8Array> {
+  const { compression, charset } = encodingOf(c);
+  if (!compression && !charset) return sent;
+  const held = heldBodyOf(c, gateway, owner);
+  const inflated = compression ? await inflate(held, sent, compression) : sent;
+  const body = charset ? await transcode(held, inflated, charset) : inflated;
+  held.giveBack(Math.max(0, held.bytes - body.length));
+  held.body = body;
+  return body;
+}
+
 export function readBody(c: Context, gateway: Gateway, owner: string): Promise<Uint8Array> {
-  const encoding = c.req.header('content-encoding')?.toLowerCase() ?? 'identity';
-  if (encoding === 'identity') return readRawBody(c, gateway, owner);
-  if (encoding === 'gzip' || encoding === 'deflate') return inflate(heldBodyOf(c, gateway, owner), encoding);
-  const message = `Content-Encoding: expected gzip or deflate, got ${quote(encoding)}.`;
-  throw new SluiceError('unsupported_media_type', message);
+  const { compression, charset } = encodingOf(c);
+  if (!compression && !charset) return readRawBody(c, gateway, owner);
+  return readEncodedBody(c, gateway, owner).then((sent) => decodeBody(c, gateway, owner, sent));
 }
 
 /** A runtime may inflate all it is given before we can stop it, and 4 KiB cannot become more than 4 MiB. */

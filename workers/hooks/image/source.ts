@@ -1,4 +1,5 @@
 // From what a caller sent to the bytes of an image file.
+import { normaliseBase64 } from '../../../src/core/base64.ts';
 import { messageOf, SluiceError } from '../../../src/core/errors.ts';
 import { formatBytes, formatDuration } from '../../../src/core/text.ts';
 import type { GuardedHttp } from '../../http/guarded-http.ts';
@@ -15,7 +16,9 @@ export function badImage(reason: string): SluiceError {
 function readDataUri(uri: string): Uint8Array {
   const header = /^data:[^,]{0,200};base64,/i.exec(uri)?.[0];
   if (!header) throw badImage('a data URI must be in base64, as in "data:image/png;base64,…".');
-  return Buffer.from(uri.slice(header.length), 'base64');
+  const digits = normaliseBase64(uri.slice(header.length));
+  if (digits === undefined) throw badImage('the data URI is not valid base64. In a form, write + as %2B.');
+  return Buffer.from(digits, 'base64');
 }
 
 async function download(url: string, http: GuardedHttp, signal: AbortSignal): Promise<Uint8Array> {

@@ -6,7 +6,7 @@ import { readBody } from '../../http/body.ts';
 import { readSubmitContext } from '../../http/context.ts';
 import { type ErrorShape, problemHeaders, problemOf } from '../../http/reply.ts';
 import { inputOfForm, isForm } from '../../inputs/form.ts';
-import { bytesToTellFormat, formatOf } from '../../inputs/format.ts';
+import { bytesToTellFormat, formatOf, otherFormatOf, refuseMisreading } from '../../inputs/format.ts';
 import { withUploads } from '../../inputs/uploads.ts';
 import { plainInput, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { callModel, findModel } from '../../submit/models.ts';
@@ -37,6 +37,8 @@ export function callRoutes(gateway: Gateway): RouteGroup {
           format: await context.runStep(bytesToTellFormat(body, contentType), formatOf, body, contentType),
           payload: body,
         };
+    if (input.payload === body && otherFormatOf(body, contentType))
+      refuseMisreading(input, contentType, await findModel(context, model));
     const { output, headers } = await withUploads(context, { model, ...input }, callModel);
     return new Response(output, { headers: { 'content-type': 'application/json', ...headers } });
   });

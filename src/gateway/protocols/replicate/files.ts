@@ -12,7 +12,7 @@ import { authenticate } from '../../http/auth.ts';
 import { readBody } from '../../http/body.ts';
 import { jsonReply, originOf } from '../../http/reply.ts';
 import { cursor, validate } from '../../http/validation.ts';
-import { type Field, readMultipart } from '../../inputs/form.ts';
+import { type Field, readMultipart } from '../../inputs/multipart.ts';
 import { type Details, idIn, RouteGroup } from '../../openapi/route-group.ts';
 
 /** These come back on every listing. */

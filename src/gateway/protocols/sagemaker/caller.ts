@@ -3,7 +3,7 @@ import { secretsOf } from '../../../core/config/keys.ts';
 import { SluiceError } from '../../../core/errors.ts';
 import type { Gateway } from '../../gateway.ts';
 import { authenticate, bearerOf } from '../../http/auth.ts';
-import { readBody } from '../../http/body.ts';
+import { decodeBody, readBody, readEncodedBody } from '../../http/body.ts';
 import type { Caller } from '../../submit/context.ts';
 import { parseSignature, verifySignature } from './signature.ts';
 
@@ -16,7 +16,7 @@ export async function readCall(c: Context, gateway: Gateway): Promise<{ caller: 
   const signature = parseSignature(c.req.header('authorization'));
   const key = keys.find(([name]) => name === signature?.keyName)?.[1];
   if (signature && key) {
-    const body = await readBody(c, gateway, signature.keyName);
+    const body = await readEncodedBody(c, gateway, signature.keyName);
     const header = (name: string) => c.req.header(name);
     const request = { method: c.req.method, url: new URL(c.req.url), header, body };
     const verified = secretsOf(key).map((each) =>
@@ -25,7 +25,10 @@ export async function readCall(c: Context, gateway: Gateway): Promise<{ caller: 
     const secret = await Promise.any(verified).catch(({ errors }: AggregateError) =>
       Promise.reject(errors[0]),
     );
-    return { caller: authenticate(c, gateway, secret), body };
+    return {
+      caller: authenticate(c, gateway, secret),
+      body: await decodeBody(c, gateway, signature.keyName, body),
+    };
   }
 
   const given = bearerOf(c) ?? c.req.header('x-amzn-sagemaker-custom-attributes');

@@ -8,7 +8,7 @@ import { tensorToJson } from '../../../core/tensor/to-json.ts';
 import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { inputOfForm, isForm } from '../../inputs/form.ts';
-import { type BodyInput, inputOfBody } from '../../inputs/format.ts';
+import { type BodyInput, inputOfBody, refuseMisreading } from '../../inputs/format.ts';
 import type { SubmitContext } from '../../submit/context.ts';
 import { dot, embed, packTexts, type Texts, toUnitLength } from '../../submit/embed.ts';
 import { callModel, findModel, taskOf } from '../../submit/models.ts';
@@ -54,6 +54,7 @@ export async function decodeInvocation(
   const { format, payload } = isForm(contentType, body)
     ? await inputOfForm(body, contentType, model)
     : inputOfBody(contentType, body);
+  if (payload === body) refuseMisreading({ format, payload }, contentType, model);
   const request = format === 'json' ? parseJson(payload) : null;
   const inputs = isJsonObject(request) ? request.inputs : undefined;
   if (Array.isArray(inputs) && has(inputs[0], 'datatype')) return { dialect: 'triton' };
