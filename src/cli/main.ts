@@ -104,6 +104,16 @@ asClient(sluice.command('status'))
   .option('--json', 'print /v1/status as it is')
   .action(async (flags) => (await import('./commands/status.ts')).status(flags, environment));
 
+asClient(sluice.command('usage'))
+  .description('show calls and tokens by key, target, model and day, and what is left of each limit')
+  .option('--from <DAY>', 'the first day, in UTC, as YYYY-MM-DD (default: the last 30 days)')
+  .option('--to <DAY>', 'the last day (default: today)')
+  .option('--key <NAME>', "only this key's (default: every key's for an admin, or else your own)")
+  .option('--target <NAME>', 'only this local model or upstream')
+  .option('--model <NAME>', 'only this model, local or at an upstream')
+  .option('--json', 'print /v1/usage as it is')
+  .action(async (flags) => (await import('./commands/usage.ts')).usage(flags, environment));
+
 withRows(sluice.command('tune'))
   .description("measure the ways to split this machine's cores or devices, and print the best")
   .argument('<MODEL>', 'a model in the settings, an .onnx file, a folder, or hf:owner/repo')

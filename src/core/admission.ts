@@ -1,5 +1,6 @@
 // What a caller is told when a job is refused. The decision itself is atomic, in queue/jobs/admit.lua.
 import { SluiceError } from './errors.ts';
+import { budgetError, type SpentBudget } from './keys/limits.ts';
 import { formatBytes, formatDuration } from './text.ts';
 
 export interface Fullness {
@@ -15,7 +16,9 @@ export interface Fullness {
   isRestKept?: true;
 }
 
-export type Refusal = Fullness | { refused: 'max_delay'; limit: number; delayMs: number };
+/** `text` is the key's limit that would delay the job, where its rate is not the cause. */
+export type Refusal =
+  Fullness | SpentBudget | { refused: 'max_delay'; limit: number; delayMs: number; text?: string };
 
 /** OpenAI's clients ignore a longer hint. */
 const RETRY_AFTER_MS = { min: 1000, max: 60_000, unmeasured: 10_000 };
@@ -28,12 +31,13 @@ export function roomExpectedInMs({ queued, holders, jobMs, nextExpiryMs }: Fulln
 }
 
 export function refusalError(refusal: Refusal, owner: string): SluiceError {
+  if (refusal.refused === 'budget') return budgetError(refusal, owner);
   if (refusal.refused === 'max_delay') {
     const bound = `keys.${owner}.max_delay`;
-    const { delayMs, limit } = refusal;
+    const { delayMs, limit, text } = refusal;
     return new SluiceError(
       'rate_limited',
-      `At this key's rate the job would start in ${formatDuration(delayMs)}, and it may wait ${formatDuration(limit)} (${bound}, or the caller's own wait).`,
+      `At this key's ${text ? `limit of "${text}"` : 'rate'} the job would start in ${formatDuration(delayMs)}, and it may wait ${formatDuration(limit)} (${bound}, or the caller's own wait).`,
       { bound, retryAfterMs: delayMs - limit },
     );
   }

@@ -2,8 +2,10 @@
 import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
 import type { HistoryStore } from './history.ts';
-import type { Job, JobSpec, Priority, Target } from './job.ts';
 import type { UpstreamUse } from './relay/pool.ts';
+import type { Job, JobSpec, Priority, Target, TokenEstimate } from './job.ts';
+import type { KeyLimit } from './keys/limits.ts';
+import type { UsageReader } from './keys/usage.ts';
 import type { Rate } from './units.ts';
 
 /** The bounds of one API key. */
@@ -12,6 +14,8 @@ export interface KeyLimits {
   burst: number;
   maxDelayMs: number;
   maxBytes?: number;
+  /** Never empty. */
+  limits?: KeyLimit[];
 }
 
 export interface NewJob {
@@ -27,6 +31,7 @@ export interface NewJob {
   rows: number;
   /** An owner's jobs of one group wait in order, apart from its others. */
   group?: string;
+  estimate?: TokenEstimate;
   /** How long it has already waited, which keeps its place in line. */
   waitedMs?: number;
   /** The deadline, from now. */
@@ -101,6 +106,7 @@ export interface Administration {
 export interface JobStore {
   readonly files: FileStore;
   readonly admin: Administration;
+  readonly usage: UsageReader;
   readonly history: HistoryStore;
   /**
    * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it

@@ -35,6 +35,14 @@ export interface JobSpec {
   traceparent?: string;
 }
 
+/** What a job is expected to use, until its report says what it did. */
+export interface TokenEstimate {
+  input: number;
+  output: number;
+  /** The one that a relayed call names. */
+  model?: string;
+}
+
 export interface Timings {
   prepareMs: number;
   runMs: number;
@@ -49,6 +57,8 @@ export interface Report {
   timings?: Timings;
   /** Tokens that the model saw, for text tasks. */
   tokens?: number;
+  /** Tokens that it generated. */
+  outputTokens?: number;
   /** Set when text was cut to the model's limit. */
   truncated?: true;
   /** Set when the result is that of an equal job's run. */

@@ -15,6 +15,7 @@ import { historyRoutes } from './operations/history.ts';
 import { jobRoutes } from './operations/jobs.ts';
 import { metricsRoutes } from './operations/metrics.ts';
 import { statusRoutes } from './operations/status.ts';
+import { usageRoutes } from './operations/usage.ts';
 import { callRoutes } from './protocols/native/call.ts';
 import { modelListRoutes } from './protocols/native/model-list.ts';
 import { predictionRoutes } from './protocols/native/predictions.ts';
@@ -36,7 +37,16 @@ export function createApp(gateway: Gateway): Hono {
 
   const groups: RouteGroup[] = [
     ...[predictionRoutes, callRoutes, modelListRoutes, replicateRoutes, fileRoutes, relayRoutes],
-    ...[healthRoutes, dashboardRoutes, statusRoutes, historyRoutes, adminRoutes, metricsRoutes, jobRoutes],
+    ...[
+      healthRoutes,
+      dashboardRoutes,
+      statusRoutes,
+      historyRoutes,
+      adminRoutes,
+      metricsRoutes,
+      usageRoutes,
+      jobRoutes,
+    ],
     ...[openInferenceRoutes, openAiRoutes, sageMakerRoutes],
   ].flatMap((routesOf) => routesOf(gateway));
   // The document is built on first use, so that starting costs nothing.

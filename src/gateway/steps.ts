@@ -1,6 +1,7 @@
 // Every function that may be given to `runStep`. A thread is told which to call by its place in this list.
 import { toUtf8 } from '../core/charset.ts';
 import { checkInput } from '../core/input/check.ts';
+import { refusalOfModels } from '../core/keys/named-models.ts';
 import { inputOfForm } from './inputs/form.ts';
 import { formatOf } from './inputs/format.ts';
 import { mentionsIn, withCopies } from './inputs/uploads.ts';
@@ -11,6 +12,7 @@ import { decodeEmbeddingsRequest } from './protocols/openai/routes.ts';
 import { decodeUpload } from './protocols/replicate/files.ts';
 import { decodeInvocation } from './protocols/sagemaker/invoke.ts';
 import { packCall } from './relay/call.ts';
+import { mostTokensOf } from './submit/relayed.ts';
 import { fingerprintOf } from './submit/submit.ts';
 
 export const steps: unknown[] = [
@@ -29,4 +31,6 @@ export const steps: unknown[] = [
   decodeUpload,
   decodeInvocation,
   packCall,
+  mostTokensOf,
+  refusalOfModels,
 ];

@@ -11,6 +11,7 @@ import type {
   Submission,
   Wait,
 } from '../core/job-store.ts';
+import type { UsageReader } from '../core/keys/usage.ts';
 import { limits } from '../core/limits.ts';
 import type { UpstreamUse } from '../core/relay/pool.ts';
 import { formatDuration, quote } from '../core/text.ts';
@@ -26,6 +27,7 @@ import overviewSource from './jobs/overview.lua';
 import { readJob, readJobs, readWhole } from './jobs/read.ts';
 import recentSource from './jobs/recent.lua';
 import { jobOf, type View } from './jobs/record.ts';
+import { RedisUsageReader } from './keys/usage-reader.ts';
 import { redisUnavailable } from './redis/connection.ts';
 import { Counters } from './redis/counters.ts';
 import type { RedisLink } from './redis/link.ts';
@@ -61,6 +63,7 @@ function throwLost(): never {
 export class RedisJobStore implements JobStore {
   readonly files: RedisFileStore;
   readonly admin: RedisAdministration;
+  readonly usage: UsageReader;
   readonly history: RedisHistory;
   readonly #admission: Admission;
   readonly #waiters: ResultWaiters;
@@ -77,6 +80,7 @@ export class RedisJobStore implements JobStore {
   ) {
     this.admin = new RedisAdministration(link);
     this.history = new RedisHistory(link);
+    this.usage = new RedisUsageReader(link);
     this.files = new RedisFileStore(link, settings);
     this.#hangUps = new Releases(link, GATHER_MS.hangUps);
     this.#collected = new Releases(link, GATHER_MS.collected);
@@ -187,7 +191,7 @@ export class RedisJobStore implements JobStore {
   #isRerunnable({ target, pollable, idempotency, allowance, spec, payload }: NewJob): boolean {
     // The gateway does not keep a larger payload while it waits.
     if (payload.length > SMALL_BYTES) return false;
-    const isPlain = !pollable && !idempotency && !spec.webhook && !allowance.rate;
+    const isPlain = !pollable && !idempotency && !spec.webhook && !allowance.rate && !allowance.limits;
     return isPlain && target.startsWith('model.') && this.link.address.durability === 'written';
   }
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { count, duration, name, rate, size } from '../units.ts';
+import { limit } from './upstreams.ts';
 import { webhookSecrets } from './webhooks.ts';
 
 /** The owner of every job when no keys are configured. No key can have this name. */
@@ -18,10 +19,18 @@ export const keySettings = z.strictObject({
     .optional()
     .describe('The pace at which its jobs start. A faster burst is scheduled, not refused.'),
   burst: count.default(1).describe('Jobs that may start at once after a quiet spell.'),
+  limits: z
+    .array(limit)
+    .default([])
+    .describe('On requests or tokens. A window of up to a minute delays jobs; a longer one is a budget.'),
   max_delay: duration.prefault('60s').describe('How far ahead smoothing may schedule a job.'),
   max_bytes: size.optional().describe('Its share of `queue.max_bytes`.'),
-  models: z.array(name).optional().describe('The only models it may use. By default, all.'),
+  models: z.array(name).optional().describe('The only local models it may use. By default, all.'),
   upstreams: z.array(name).optional().describe('The only upstreams it may use. By default, all.'),
+  upstream_models: z
+    .array(z.string().min(1))
+    .optional()
+    .describe('The only models that its relayed calls may name. By default, all.'),
   admin: z.boolean().default(false).describe('May read status and metrics, and manage the service.'),
   metrics_only: z.boolean().default(false).describe('May read `/metrics`, and do nothing else.'),
   webhook_secrets: webhookSecrets.default([]).describe('Signing secrets for its webhooks, newest first.'),

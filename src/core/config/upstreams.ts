@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { limits } from '../limits.ts';
 import type { UpstreamEntry } from '../relay/entry.ts';
+import { isAllowRule } from '../relay/allow.ts';
 import { isConnectionHeader } from '../relay/headers.ts';
 import { parseLimit } from '../relay/pacing.ts';
 import { MODEL_NAME } from '../relay/pool.ts';
@@ -15,7 +16,7 @@ const url = z
   );
 
 /** Kept as written, since that is what status and errors show. */
-const limit = z
+export const limit = z
   .string()
   .refine(
     parseLimit,
@@ -81,6 +82,10 @@ const fields = z.strictObject({
   ),
   concurrency: count.optional().describe('The most calls in flight at once.'),
   headers: headers.describe('Added to every call, such as credentials.'),
+  allow: z
+    .array(z.string().refine(isAllowRule, 'expected a method and a path, such as "POST /v1/chat/completions"'))
+    .optional()
+    .describe('The only calls that are relayed, each a method and a path. By default, all.'),
   margin: duration
     .optional()
     .describe("How much calls' travel times may differ. By default 4% of each window, from 30 ms to 1 s."),
@@ -137,6 +142,7 @@ export function upstreamEntryOf(name: string, settings: UpstreamSettings): Upstr
     limits: settings.limits,
     concurrency: settings.concurrency,
     vendor: pool.map(vendorNameOf)[0],
+    allow: settings.allow,
     endpoints: pool.map(({ name, url, standby, limits, concurrency, models }) => ({
       name,
       host: new URL(url).host,

@@ -18,5 +18,6 @@ export interface UpstreamEntry {
   concurrency?: number;
   /** Both are unset if an earlier release published it. */
   vendor?: VendorName;
+  allow?: string[];
   endpoints?: EndpointEntry[];
 }

@@ -4,6 +4,7 @@ import type { Context } from 'hono';
 import type { Config } from '../../core/config/config.ts';
 import { ANONYMOUS, type KeySettings, secretsOf } from '../../core/config/keys.ts';
 import { SluiceError } from '../../core/errors.ts';
+import { keyLimitsOf } from '../../core/keys/limits.ts';
 import { quote } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
 import type { Caller } from '../submit/context.ts';
@@ -13,8 +14,10 @@ const loopbackHost = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;
 
 function callerOf(name: string, key: KeySettings): Caller {
   const { admin, models, upstreams, rate, burst, max_delay: maxDelayMs, max_bytes: maxBytes } = key;
-  const allowance = { rate, burst, maxDelayMs, maxBytes };
-  return { name, admin, metricsOnly: key.metrics_only, models, upstreams, allowance };
+  const { metrics_only: metricsOnly, upstream_models: upstreamModels } = key;
+  const limits = key.limits.length > 0 ? keyLimitsOf(key.limits) : undefined;
+  const allowance = { rate, burst, maxDelayMs, maxBytes, limits };
+  return { name, admin, metricsOnly, models, upstreams, upstreamModels, allowance };
 }
 
 /** A reload replaces the table of keys, and never changes it. */

@@ -4,6 +4,8 @@ import { agreementMeasures } from '../../core/agreement.ts';
 import { errorCodes } from '../../core/errors.ts';
 import { byStage } from '../../core/stages.ts';
 
+export { usage } from './usage-replies.ts';
+
 const instant = z.iso.datetime().nullable();
 const seconds = z.number();
 const count = z.int();

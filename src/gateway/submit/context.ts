@@ -8,6 +8,7 @@ export interface Caller extends Pick<KeySettings, 'admin' | 'models' | 'upstream
   /** The key's name. */
   name: string;
   metricsOnly?: boolean;
+  upstreamModels?: string[];
   allowance: KeyLimits;
 }
 

@@ -4,6 +4,7 @@ import { type Catalogue, type ModelEntry, modelHealth, versionHealth } from '../
 import { SluiceError } from '../../core/errors.ts';
 import { checkInput, parsesInput } from '../../core/input/check.ts';
 import { type JobSpec, modelTarget, versionTarget } from '../../core/job.ts';
+import { estimateTexts } from '../../core/keys/limits.ts';
 import { quote, suggest } from '../../core/text.ts';
 import { chooseVersion } from '../../core/versions.ts';
 import { withCatalogue } from './catalogue.ts';
@@ -79,8 +80,9 @@ export async function submitToModel(context: SubmitContext, request: ModelReques
     const parsed = parsesInput(model, format) ? payload.length : 0;
     const rows = await context.runStep(parsed, checkInput, payload, format, model);
     const spec = { format, reply, version: model.version, pinned };
+    const estimate = context.caller.allowance.limits && estimateTexts(model, payload.length, rows);
     // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
-    return { target, spec, rows, cacheMs: model.cacheMs, ...request };
+    return { target, spec, rows, estimate, cacheMs: model.cacheMs, ...request };
   }).catch(async (refusal): Promise<JobRequest> => {
     const { target, spec } = await findFirstJob(context, request.model, refusal);
     return {

@@ -14,10 +14,12 @@ import {
   withoutVersion,
 } from '../../core/job.ts';
 import type { JobStore, NewJob, Wait } from '../../core/job-store.ts';
+import { refuseOversize } from '../../core/keys/limits.ts';
 import { limits } from '../../core/limits.ts';
 import { formatDuration } from '../../core/text.ts';
 import { nextCatalogue } from './catalogue.ts';
 import type { SubmitContext } from './context.ts';
+import { reviewRelayed } from './relayed.ts';
 import { jobHeaders, type ReplyHeaders, rateLimitHeaders } from './reply-headers.ts';
 
 export interface JobRequest {
@@ -26,6 +28,8 @@ export interface JobRequest {
   payload: Uint8Array;
   rows: number;
   group?: NewJob['group'];
+  /** For a local model. A relayed call's is read from its payload. */
+  estimate?: NewJob['estimate'];
   /** False if the caller can have the result only by waiting for it. */
   pollable: boolean;
   /** How long to hold the caller; `server.max_wait` caps it. */
@@ -117,12 +121,16 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     patienceMs + ORPHAN_GRACE_MS,
   );
   const webhook = request.webhook === undefined ? undefined : await checkWebhook(context, request.webhook);
+  const { rate, limits: keyLimits } = caller.allowance;
+  const estimate =
+    request.spec.format === 'http' ? await reviewRelayed(context, target, payload) : request.estimate;
+  if (estimate && keyLimits) refuseOversize(estimate, keyLimits, caller.name);
 
   const newJob: NewJob = {
     target,
     owner: caller.name,
     allowance:
-      caller.allowance.maxDelayMs > patienceMs && caller.allowance.rate
+      caller.allowance.maxDelayMs > patienceMs && (rate || keyLimits)
         ? { ...caller.allowance, maxDelayMs: patienceMs }
         : caller.allowance,
     priority: request.priority ?? (wait ? 'high' : 'low'),
@@ -131,6 +139,7 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     payload,
     rows,
     group: request.group,
+    estimate,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
     cache: request.cacheMs ? await hashForCache(context, request, request.cacheMs) : undefined,
     idempotency:

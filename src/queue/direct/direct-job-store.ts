@@ -7,6 +7,8 @@ import { type Job, newJobId, type Target, withoutVersion } from '../../core/job.
 import type { NewJob, QueueOverview, Submission, Wait } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { RedisJobStore } from '../job-store.ts';
+import { DirectUsage } from '../keys/direct-usage.ts';
+import { RedisUsageReader } from '../keys/usage-reader.ts';
 import { Counters } from '../redis/counters.ts';
 import { chooseSlice } from './choose-slice.ts';
 import { type Answer, SliceClient } from './slice-client.ts';
@@ -18,13 +20,21 @@ const overdue: Answer = {
 
 /** Everything else needs what only Redis has: a record, a key's schedule or bytes, a shared result or a place in line. */
 const mayGoDirect = ({ pollable, priority, allowance, spec, cache }: NewJob) =>
-  !pollable && priority === 'high' && !allowance.rate && !allowance.maxBytes && !spec.webhook && !cache;
+  !pollable &&
+  priority === 'high' &&
+  !allowance.rate &&
+  !allowance.limits &&
+  !allowance.maxBytes &&
+  !spec.webhook &&
+  !cache;
 
 type Ends = Record<'succeeded' | 'failed' | 'withdrawn', number>;
 
 export class DirectJobStore extends RedisJobStore {
   #slices: SliceClient[] = [];
   readonly #counters = new Counters(this.link);
+  readonly #usage = new DirectUsage(this.link);
+  override readonly usage = new RedisUsageReader(this.link, () => this.#usage.flush());
   readonly #ends = new Accumulator(
     limits.tickMs / 4,
     () => new Map<Target, Ends>(),
@@ -67,7 +77,7 @@ export class DirectJobStore extends RedisJobStore {
 
   override async close(): Promise<void> {
     await super.close();
-    await this.#ends.flush();
+    await Promise.all([this.#ends.flush(), this.#usage.flush()]);
   }
 
   /** Under the names that the scripts use for the jobs that go through Redis. */
@@ -110,6 +120,7 @@ export class DirectJobStore extends RedisJobStore {
     const ends = this.#ends.pending.get(target) ?? { succeeded: 0, failed: 0, withdrawn: 0 };
     ends[answer.state]++;
     this.#ends.pending.set(target, ends);
+    this.#usage.add(owner, target, answer.state === 'failed', 'report' in answer ? answer.report : undefined);
     const sent: Job = {
       id,
       target,

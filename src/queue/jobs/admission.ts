@@ -63,6 +63,7 @@ export class Admission {
       rerunnable: rerunnable || undefined,
       cache: job.cache,
       group: job.group,
+      estimate: job.estimate,
     };
     const entry = {
       record,

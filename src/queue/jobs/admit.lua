@@ -71,6 +71,9 @@ local function admit(entry, payload, order)
     return { refused = 'max_delay', limit = allowance.maxDelayMs, delayMs = math.ceil(slot.delayUs / 1000) }
   end
 
+  local plan = allowance.limits and keyLimits.plan(job, allowance, slot.delayUs)
+  if plan and plan.refused then return plan end
+
   -- The input makes way for the result, unless it is small enough to be kept and echoed.
   -- However large results have been, a job must fit an empty queue.
   local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
@@ -90,6 +93,7 @@ local function admit(entry, payload, order)
   job.state, job.attempts, job.inputBytes = 'queued', 0, inputBytes
   job.createdAt, job.startAt = now, now + math.floor(slot.delayUs / 1000)
   job.score = nowUs + slot.delayUs + order - (entry.waitedMs or 0) * 1000
+  if plan then keyLimits.accept(job, plan) end
   if entry.timeoutMs then
     job.deadline = now + entry.timeoutMs
     setDue(job.id, job.deadline)

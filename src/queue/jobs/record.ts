@@ -21,6 +21,7 @@ export interface NewRecord {
   watchers?: string[];
   cache?: NewJob['cache'];
   group?: string;
+  estimate?: NewJob['estimate'];
   /** Its result need not be stored: see scripts/finish.lua. */
   rerunnable?: true;
 }
@@ -79,13 +80,14 @@ export interface JobResult
   extends Pick<Job, 'state' | 'startedAt' | 'finishedAt' | 'output' | 'report' | 'delivery'> {
   /** Redis has kept nothing of the job. */
   isForgotten?: true;
+  startAt?: number;
 }
 
 export type ResultRecord = Pick<JobResult, 'isForgotten'> &
   Pick<JobRecord, 'id' | 'outputBytes' | Exclude<keyof JobResult, 'output' | 'isForgotten'>>;
 
 export function resultOf(record: ResultRecord, output: Uint8Array | undefined): JobResult {
-  const { state, startedAt, finishedAt, report, delivery, isForgotten } = record;
+  const { state, startAt, startedAt, finishedAt, report, delivery, isForgotten } = record;
   return {
     state,
     startedAt,
@@ -94,5 +96,6 @@ export function resultOf(record: ResultRecord, output: Uint8Array | undefined): 
     report: report === undefined ? report : JSON.parse(report),
     delivery,
     isForgotten,
+    ...(startAt && { startAt }),
   };
 }

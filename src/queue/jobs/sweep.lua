@@ -31,6 +31,8 @@ if request.sweeper then
   redis.call('SET', key, id, 'PX', request.sweeper.forMs)
 end
 
+keyLimits.sweep()
+
 local due = redis.call('ZRANGEBYSCORE', dueKey, '-inf', now, 'LIMIT', 0, DUE_MAX)
 prefetch(jobKey, due)
 for _, id in ipairs(due) do

@@ -16,6 +16,8 @@ export function keysUnder(prefix: string) {
     input: (id: string) => `${base}input:${id}`,
     staged: (id: string) => `${base}staged:${id}`,
     output: (jobId: string) => `${base}output:${jobId}`,
+    usage: (day: number) => `${base}usage:${day}`,
+    limits: (owner: string) => `${base}limits:${owner}`,
     worker: (workerId: string) => `${base}worker:${workerId}`,
   };
 }

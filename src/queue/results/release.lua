@@ -22,6 +22,7 @@ for _, id in ipairs(request.ids) do
     forget(job)
     if job.cache then releaseFollowers(job) end
     count('abandoned', job.target)
+    account(job, 'abandoned')
     if job.startAt <= now then recordHangUp(job) end
   end
 end

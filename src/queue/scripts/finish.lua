@@ -33,8 +33,8 @@ local function oweDelivery(job)
   append(followUps, 'deliveries', name)
 end
 
--- cache.lua defines it.
-local releaseFollowers
+-- cache.lua and account.lua define them.
+local releaseFollowers, account
 local function followersKey(leaderId) return prefix .. 'followers:' .. leaderId end
 
 -- Takes an unfinished job out of its lane or its lease, or from behind its leader.
@@ -71,6 +71,7 @@ local function finish(job, state, report, output)
   if output then job.outputBytes = #output end
   if isForgotten then append(unstored, watchers[1], { job, output }) else storeResult(job, output) end
   count(state, job.target)
+  account(job, state)
   if job.cache then releaseFollowers(job, output) end
   if not watchers then return end
 
@@ -78,6 +79,8 @@ local function finish(job, state, report, output)
   local result = {
     id = job.id, state = state, report = report, startedAt = job.startedAt, finishedAt = now,
     outputBytes = job.outputBytes, delivery = job.delivery, isForgotten = isForgotten,
+    -- A key's limits may have moved it.
+    startAt = job.metering and job.startAt,
   }
   notify(watchers, cjson.encode(result), fits and output or '')
 end

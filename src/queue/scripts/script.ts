@@ -5,6 +5,7 @@ import cache from './cache.lua';
 import capacity from './capacity.lua';
 import finish from './finish.lua';
 import format from './format.lua';
+import { keysLibrary } from './keys/library.ts';
 import lanes from './lanes.lua';
 import leases from './leases.lua';
 import pace from './pace.lua';
@@ -14,9 +15,20 @@ import strings from './strings.lua';
 import view from './view.lua';
 
 /** In order: each part may use those before it. */
-const library = [bullmq, strings, records, lanes, pace, leases, finish, cache, recover, capacity, view].join(
-  '\n',
-);
+const library = [
+  bullmq,
+  strings,
+  records,
+  lanes,
+  pace,
+  leases,
+  finish,
+  cache,
+  recover,
+  capacity,
+  view,
+  keysLibrary,
+].join('\n');
 
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */
