@@ -2,10 +2,10 @@
 import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
 import type { HistoryStore } from './history.ts';
-import type { UpstreamUse } from './relay/pool.ts';
 import type { Job, JobSpec, Priority, Target, TokenEstimate } from './job.ts';
 import type { KeyLimit } from './keys/limits.ts';
 import type { UsageReader } from './keys/usage.ts';
+import type { UpstreamUse } from './relay/pool.ts';
 import type { Rate } from './units.ts';
 
 /** The bounds of one API key. */

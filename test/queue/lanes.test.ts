@@ -224,7 +224,7 @@ describe('memory', () => {
     await call;
     const ofJobs = async () =>
       (await queue.keys()).filter(
-        (key) => !/^(bull|pace|standing|calling|format|counters|ceiling)/.test(key),
+        (key) => !/^(bull|pace|standing|calling|format|counters|usage|ceiling)/.test(key),
       );
     await expect.poll(() => queue.sweep().then(ofJobs), { timeout: 20_000 }).toEqual([]);
   });

@@ -131,7 +131,11 @@ export class UpstreamCall {
       upstream.count('retries');
       return { id: applicant.id, state: 'queued', delayMs: step.delayMs, note: JSON.stringify(step.tally) };
     }
-    const report = { timings: { prepareMs: 0, runMs, finishMs: 0 }, tokens: usage?.input, outputTokens: usage?.output };
+    const report = {
+      timings: { prepareMs: 0, runMs, finishMs: 0 },
+      tokens: usage?.input,
+      outputTokens: usage?.output,
+    };
     if (step.next === 'answer') return { id: applicant.id, state: 'succeeded', report, output };
     upstream.log.warn({ ...this.#logFields(permit), code: step.code }, step.error);
     return {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { limits } from '../limits.ts';
-import type { UpstreamEntry } from '../relay/entry.ts';
 import { isAllowRule } from '../relay/allow.ts';
+import type { UpstreamEntry } from '../relay/entry.ts';
 import { isConnectionHeader } from '../relay/headers.ts';
 import { parseLimit } from '../relay/pacing.ts';
 import { MODEL_NAME } from '../relay/pool.ts';
@@ -83,7 +83,9 @@ const fields = z.strictObject({
   concurrency: count.optional().describe('The most calls in flight at once.'),
   headers: headers.describe('Added to every call, such as credentials.'),
   allow: z
-    .array(z.string().refine(isAllowRule, 'expected a method and a path, such as "POST /v1/chat/completions"'))
+    .array(
+      z.string().refine(isAllowRule, 'expected a method and a path, such as "POST /v1/chat/completions"'),
+    )
     .optional()
     .describe('The only calls that are relayed, each a method and a path. By default, all.'),
   margin: duration
