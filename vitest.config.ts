@@ -11,7 +11,7 @@ const textModules = {
 export default defineConfig({
   plugins: [textModules],
   test: {
-    env: { ORT_DISABLE_TELEMETRY: '1' },
+    env: { ORT_DISABLE_TELEMETRY: '1', AWS_EC2_METADATA_DISABLED: 'true' },
     globalSetup: 'test/support/global-setup.ts',
     setupFiles: 'test/support/each-file.ts',
     testTimeout: 90_000,

@@ -20,8 +20,8 @@ const seconds = (ms: number | undefined) => (ms === undefined ? undefined : Math
 const raw = (bytes: Uint8Array | undefined) => bytes && new RawJson(decodeText(bytes));
 
 /** A call that asked for tensors can be polled and listed too, if it had an `Idempotency-Key`. */
-function outputOf({ output, spec }: Job) {
-  if (output && spec.format === 'http') return replyAsOutput(output);
+function outputOf({ output, spec }: Job, origin: string) {
+  if (output && spec.format === 'http') return replyAsOutput(output, origin);
   if (!output || spec.reply !== 'tensors') return raw(output);
   const tensors = Object.entries(decodeFrame(output).tensors);
   return Object.fromEntries(tensors.map(([name, tensor]) => [name, tensorToJson(tensor)]));
@@ -69,7 +69,7 @@ export function predictionOf(job: Job, origin: string) {
     version: report?.version ?? spec.version ?? '',
     status: statusByState[job.state],
     input: job.input && new RawJson(toStandardJson(decodeText(job.input))),
-    output: outputOf(job) ?? null,
+    output: outputOf(job, origin) ?? null,
     error: report?.error ?? null,
     code: report?.code ?? null,
     truncated: report?.truncated,

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseSignature, verifySignature } from '../../src/gateway/protocols/sagemaker/signature.ts';
+import { parseSignature, verifySignature } from '../../src/gateway/http/aws-signature.ts';
 
 // "get-vanilla", from AWS's test suite for Signature Version 4.
 const SECRET = 'wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY';

@@ -9,18 +9,26 @@ import {
   isEncoded,
   replyHeaders,
 } from '../../src/core/relay/headers.ts';
+import { relayLinks } from '../../src/core/relay/links.ts';
 import type { ReplyHead, UpstreamReply } from '../../src/core/relay/message.ts';
+import { vendors } from '../../src/core/relay/vendors/index.ts';
 import { maskBytes, maskStream, maskText } from './credentials.ts';
-import type { Endpoint } from './upstream.ts';
+import type { Endpoint, Upstream } from './upstream.ts';
 
-export function headOf(response: IncomingMessage, method: string, { credentials }: Endpoint): ReplyHead {
+export function headOf(
+  response: IncomingMessage,
+  method: string,
+  { settings, credentials }: Endpoint,
+  { vendor, entry }: Upstream,
+): ReplyHead {
   const { statusCode: status = 0, headersDistinct } = response;
   if (status < 200 || status > 599) throw new Error(`its status was ${status}`);
   const headers: HeaderList = headerListOf(headersDistinct).map(([name, value]) => [
     name,
     maskText(value, credentials),
   ]);
-  return { status, headers: replyHeaders(headers, method) };
+  const linked = relayLinks(headers, vendors[vendor].links, settings.url, entry.name);
+  return { status, headers: replyHeaders(linked, method) };
 }
 
 /** Null as soon as the body passes `max_reply`. `onPart` holds back the reading until it resolves. */

@@ -66,10 +66,11 @@ export class Send {
   }
 
   async #exchange(connection: UpstreamConnection, sent: Sent): Promise<SendResult> {
-    const { upstream, endpoint, call } = this;
+    const { upstream, call } = this;
+    const endpoint = { ...this.endpoint, credentials: [...this.endpoint.credentials, ...connection.secrets] };
     upstream.count('sends');
     const response = await connection.send();
-    const head = headOf(response, call.method, endpoint);
+    const head = headOf(response, call.method, endpoint, upstream);
     this.quotas = readQuotas(upstream.vendor, head, sent, Date.now());
     this.isStreamed = await this.#beginStream(head);
     const pass = (body: Uint8Array, offset: number) => this.#pass({ offset, body });
@@ -79,7 +80,11 @@ export class Send {
     if (!body) return { kind: 'oversized' };
     const { reply, plain = new Uint8Array() } = await inspect({ ...head, body }, endpoint);
     this.reading = readReply(upstream.vendor, { ...head, body: plain }, sent, Date.now());
-    const { refusal, reason, waitMs, usage } = this.reading;
+    const { refusal, reason, waitMs, usage, lacksUsage } = this.reading;
+    if (lacksUsage) {
+      upstream.count('unreported');
+      upstream.warnOfMissingUsage();
+    }
     if (usage) upstream.forecast.learn(call, usage, Date.now());
     return { kind: 'reply', reply, refusal, reason, retryAfterMs: waitMs };
   }

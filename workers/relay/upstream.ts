@@ -16,6 +16,7 @@ import { enforcedLimits, type VendorName } from '../../src/core/relay/vendors/in
 import type { Counters } from '../../src/queue/redis/counters.ts';
 import { type Dial, dialerOf } from './connection.ts';
 import { credentialsOf } from './credentials.ts';
+import { warnerOfMissingUsage } from './missing-usage.ts';
 
 export interface Endpoint {
   settings: EndpointSettings;
@@ -35,7 +36,8 @@ export interface Upstream {
   plan: PoolPlan<PacedLimit>;
   endpoints: Map<string, Endpoint>;
   log: Log;
-  count(what: 'sends' | 'refusals' | 'retries' | 'tokens', amount?: number): void;
+  warnOfMissingUsage(): void;
+  count(what: 'sends' | 'refusals' | 'retries' | 'tokens' | 'unreported', amount?: number): void;
 }
 
 function createEndpoint(target: Target, settings: EndpointSettings, counters: Counters): Endpoint {
@@ -77,6 +79,7 @@ export function createUpstream(
       endpointsOf(settings).map((each) => [each.name, createEndpoint(target, each, counters)]),
     ),
     log,
+    warnOfMissingUsage: warnerOfMissingUsage(name, log),
     count: (what, amount = 1) => counters.add(`${what}|${target}`, amount),
   };
 }

@@ -7,6 +7,7 @@ import { parseLimit } from '../relay/pacing.ts';
 import { MODEL_NAME } from '../relay/pool.ts';
 import { vendorNameOf, vendorNames } from '../relay/vendors/index.ts';
 import { count, duration, name, size } from '../units.ts';
+import { awsSettings } from './aws.ts';
 
 const url = z
   .url({ protocol: /^https?$/ })
@@ -44,6 +45,7 @@ const endpoint = z.strictObject({
     .describe('For status, metrics and the log. By default its place in the list, from 1.'),
   url: url.describe('The base URL that calls are sent under.'),
   headers: headers.describe("Added to every call, over the upstream's own."),
+  aws: awsSettings.optional().describe("In place of the upstream's `aws`."),
   limits: limitList.describe('Rates for this endpoint, over all models.'),
   models: models.describe("For the models that it names, in place of the upstream's `models`."),
   concurrency: count.optional().describe('The most calls in flight to this endpoint.'),
@@ -82,6 +84,9 @@ const fields = z.strictObject({
   ),
   concurrency: count.optional().describe('The most calls in flight at once.'),
   headers: headers.describe('Added to every call, such as credentials.'),
+  aws: awsSettings
+    .optional()
+    .describe('`{service, region}`, and `profile` if wanted: signs each send for AWS.'),
   allow: z
     .array(
       z.string().refine(isAllowRule, 'expected a method and a path, such as "POST /v1/chat/completions"'),
@@ -110,7 +115,15 @@ const fields = z.strictObject({
     .describe('A POST or PATCH may be sent again when the upstream may already have acted on it.'),
 });
 
-export const upstreamSettings = fields.superRefine(({ url, endpoints }, context) => {
+export const upstreamSettings = fields.superRefine(({ url, endpoints, aws, headers }, context) => {
+  for (const own of [{ aws, headers }, ...(endpoints ?? [])].filter((each) => each.aws ?? aws)) {
+    if (!Object.keys(own.headers).some((name) => name.toLowerCase() === 'authorization')) continue;
+    context.addIssue({
+      code: 'custom',
+      path: ['aws'],
+      message: 'expected this or an `authorization` header, not both',
+    });
+  }
   if ((url === undefined) !== (endpoints === undefined)) return;
   const message = url ? 'expected this or `endpoints`, not both' : 'missing; expected a URL, or `endpoints`';
   context.addIssue({ code: 'custom', path: ['url'], message });

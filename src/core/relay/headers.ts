@@ -6,6 +6,12 @@ export type HeaderList = [name: string, value: string][];
 /** Where SDKs put their API key, which here is the caller's Sluice key. */
 export const KEY_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key'];
 
+export const isAwsSignature = (authorization: string): boolean => authorization.startsWith('AWS4-');
+
+/** The rest of an AWS signature. */
+export const isOfSignature = (name: string): boolean =>
+  /^x-amz-(date|security-token|content-sha256)$/.test(name);
+
 export const isConnectionHeader = (name: string): boolean =>
   /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect|content-length)$/.test(name);
 
@@ -39,7 +45,9 @@ function othersPreferences(prefer: string): HeaderList {
 
 /** What is stored and sent of a caller's headers. `secret` is its Sluice key, under whatever name. */
 export function callHeaders(headers: HeaderList, secret: string | undefined): HeaderList {
+  const isSigned = isAwsSignature(headerOf(headers, 'authorization') ?? '');
   return endToEnd(headers)
+    .filter(([name]) => !(isSigned && isOfSignature(name)))
     .filter(([name]) => !KEY_HEADERS.includes(name) && !forSluice.test(name) && !forProxies.test(name))
     .filter(([, value]) => !secret || !value.split(/[\s,]+/).includes(secret))
     .flatMap((header) => (header[0] === 'prefer' ? othersPreferences(header[1]) : [header]));

@@ -3,6 +3,7 @@ import { uint8ArrayToBase64 } from 'uint8array-extras';
 import { decodeExactly } from '../bytes.ts';
 import { decodeFrame, encodeFrame } from '../tensor/frame.ts';
 import type { HeaderList } from './headers.ts';
+import { absoluteLinks } from './links.ts';
 import type { Cost } from './pacing.ts';
 
 /** A start of a prompt. The vendor caches those that end at a breakpoint. */
@@ -72,10 +73,10 @@ function spell(body: Uint8Array): { body: string; encoding: 'utf8' | 'base64' } 
 }
 
 /** A stored reply as a prediction's `output`. A header that came more than once is a list. */
-export function replyAsOutput(frame: Uint8Array) {
+export function replyAsOutput(frame: Uint8Array, origin: string) {
   const { status, headers, body } = decodeMessage<UpstreamReply>(frame);
   const byName = new Map<string, string | string[]>();
-  for (const [name, value] of headers) {
+  for (const [name, value] of absoluteLinks(headers, origin)) {
     const earlier = byName.get(name);
     byName.set(name, earlier === undefined ? value : [earlier, value].flat());
   }

@@ -213,6 +213,7 @@ const upstreamStatus = z.object({
   refusals: count,
   retries: count,
   tokens: z.number(),
+  replies_without_usage: count,
 });
 
 const death = z.object({

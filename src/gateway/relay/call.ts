@@ -2,7 +2,7 @@
 import type { Context } from 'hono';
 import type { UpstreamEntry } from '../../core/catalogue.ts';
 import { SluiceError } from '../../core/errors.ts';
-import { callHeaders, KEY_HEADERS } from '../../core/relay/headers.ts';
+import { callHeaders, isAwsSignature, KEY_HEADERS } from '../../core/relay/headers.ts';
 import { encodeMessage, type UpstreamRequest } from '../../core/relay/message.ts';
 import { dropParameters, mayClimb } from '../../core/relay/path.ts';
 import { costOf } from '../../core/relay/tokens.ts';
@@ -15,7 +15,10 @@ import { readRawBody } from '../http/body.ts';
 
 /** The caller's Sluice key, wherever its SDK puts one. */
 export function secretOf(c: Context): string | undefined {
-  return bearerOf(c) ?? KEY_HEADERS.map((name) => c.req.header(name)).findLast(Boolean);
+  const inHeader = KEY_HEADERS.map((name) => c.req.header(name)).findLast(
+    (value) => value && !isAwsSignature(value),
+  );
+  return bearerOf(c) ?? inHeader ?? c.req.query('key');
 }
 
 function statedTokensOf(c: Context): number | undefined {
@@ -49,6 +52,7 @@ export async function readCall(
   { vendor = 'generic' }: UpstreamEntry,
   owner: string,
   live: boolean,
+  signedBody?: Uint8Array,
 ) {
   const { method, url } = c.req;
   if (method === 'TRACE') {
@@ -64,9 +68,9 @@ export async function readCall(
     throw new SluiceError('malformed_request', message, { field: 'path' });
   }
   const stated = statedTokensOf(c);
-  const body = await readRawBody(c, gateway, owner);
+  const body = signedBody ?? (await readRawBody(c, gateway, owner));
   // With no keys, an SDK's key is a placeholder that may well match something innocent.
-  const secret = Object.keys(gateway.config.keys).length > 0 ? secretOf(c) : undefined;
+  const secret = Object.keys(gateway.config.keys).length > 0 && !signedBody ? secretOf(c) : undefined;
   const headers = callHeaders([...c.req.raw.headers], secret);
   const head = {
     method,

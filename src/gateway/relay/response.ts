@@ -2,6 +2,7 @@
 
 import { encodeText } from '../../core/bytes.ts';
 import { SluiceError } from '../../core/errors.ts';
+import { absoluteLinks } from '../../core/relay/links.ts';
 import { type Chunk, decodeMessage, type ReplyHead, type UpstreamReply } from '../../core/relay/message.ts';
 import type { SubmitContext } from '../submit/context.ts';
 import type { ReplyHeaders } from '../submit/reply-headers.ts';
@@ -14,8 +15,13 @@ const LAST_WRITE_MS = 50;
 /** An error in the form that vendors' SDKs show. */
 export const sdkErrorOf = ({ code, message }: SluiceError) => ({ message, type: 'sluice_error', code });
 
-function responseOf(head: ReplyHead, body: Uint8Array | ReadableStream, ours: ReplyHeaders): Response {
-  const headers = new Headers(head.headers);
+function responseOf(
+  head: ReplyHead,
+  body: Uint8Array | ReadableStream,
+  ours: ReplyHeaders,
+  origin: string,
+): Response {
+  const headers = new Headers(absoluteLinks(head.headers, origin));
   for (const [name, value] of Object.entries(ours)) if (!headers.has(name)) headers.set(name, value);
   // An upstream's page must not run scripts on the dashboard's origin.
   headers.append('content-security-policy', 'sandbox');
@@ -29,7 +35,7 @@ function responseOf(head: ReplyHead, body: Uint8Array | ReadableStream, ours: Re
 export function wholeReply(context: SubmitContext, { job, headers }: SubmitResult): Response {
   const kept = job.report?.code === 'upstream_failed' ? job.output : undefined;
   const reply = decodeMessage<UpstreamReply>(kept ?? outputOf(job, context));
-  return responseOf(reply, reply.body, headers);
+  return responseOf(reply, reply.body, headers, context.origin);
 }
 
 /**
@@ -85,7 +91,7 @@ export function followReply(
       if (chunk.head && stream) stream.break(new SluiceError('upstream_failed', 'The reply began again.'));
       else if (chunk.head) {
         stream = new Stream();
-        resolve(responseOf(chunk.head, stream.body, {}));
+        resolve(responseOf(chunk.head, stream.body, {}, context.origin));
       }
       stream?.add(chunk);
     }

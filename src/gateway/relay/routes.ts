@@ -11,10 +11,11 @@ import { groupOf, modelNameOf, refusalOfCost } from '../../core/relay/pool.ts';
 import { leastCostOf } from '../../core/relay/vendors/forecast.ts';
 import { quote, suggest } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
-import { authenticate } from '../http/auth.ts';
+import { readRawBody } from '../http/body.ts';
 import { readSubmitContext } from '../http/context.ts';
 import { parsePrefer } from '../http/headers.ts';
 import { type ErrorShape, jsonReply, problemHeaders, problemOf } from '../http/reply.ts';
+import { authenticateSigned } from '../http/signed-caller.ts';
 import { type Details, header, RouteGroup, submitting } from '../openapi/route-group.ts';
 import { withCatalogue } from '../submit/catalogue.ts';
 import type { Caller } from '../submit/context.ts';
@@ -22,11 +23,11 @@ import { type JobRequest, submit } from '../submit/submit.ts';
 import { readCall, secretOf } from './call.ts';
 import { followReply, sdkErrorOf, wholeReply } from './response.ts';
 
-/** Vendors' SDKs show only `error`, and would repeat a call after any 5xx unless told not to. */
+/** Vendors' SDKs show only `error` or `message`, and would repeat a call after any 5xx unless told not to. */
 const problemForSdks: ErrorShape = (error) => {
   const wasSent = error.code === 'outcome_unknown' || error.code === 'upstream_reply_too_large';
   return {
-    body: { ...problemOf(error), error: sdkErrorOf(error) },
+    body: { ...problemOf(error), error: sdkErrorOf(error), message: error.message },
     headers: wasSent ? { ...problemHeaders, 'x-should-retry': 'false' } : problemHeaders,
   };
 };
@@ -46,12 +47,12 @@ function lookUp({ upstreams }: Catalogue, caller: Caller, name: string): Upstrea
 }
 
 async function relay(c: Context, gateway: Gateway): Promise<Response> {
-  const caller = authenticate(c, gateway, secretOf(c));
+  const { caller, body } = await authenticateSigned(c, gateway, secretOf(c), readRawBody);
   const context = readSubmitContext(c, gateway, caller);
   const name = c.req.param('upstream') ?? '';
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
   const upstream = await withCatalogue(context.store, (catalogue) => lookUp(catalogue, caller, name));
-  const call = await readCall(c, gateway, upstream, caller.name, !respondAsync);
+  const call = await readCall(c, gateway, upstream, caller.name, !respondAsync, body);
   const model = modelNameOf(call);
   await withCatalogue(context.store, (catalogue) => {
     const refusal = refusalOfCost(leastCostOf(call), lookUp(catalogue, caller, name), model);

@@ -85,6 +85,7 @@ export function paceStatusOf(
     refusals: total('refusals'),
     retries: total('retries'),
     tokens: total('tokens'),
+    replies_without_usage: total('unreported'),
     endpoints: endpoints.map((endpoint) => endpointStatusOf(endpoint, entry)),
   };
 }

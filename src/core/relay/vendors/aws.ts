@@ -9,7 +9,7 @@ import { BAD_CREDENTIALS, rateLimited, refused, textAt, type Vendor } from './ve
 /** A Bedrock model may be an ARN, with "/" in it. */
 const named =
   /\/(?:model\/(.+)\/(?:invoke|converse|count-tokens)|endpoints\/([^/]+)\/[\w-]*invocations)[\w-]*$/;
-const throttled = /^(Throttl|TooManyRequests|RequestLimitExceeded|RequestThrottled|SlowDown)/;
+const throttled = /Throttl|TooManyRequests|RequestLimitExceeded|ThroughputExceeded|SlowDown/;
 const unsigned =
   /^(ExpiredToken|UnrecognizedClient|InvalidClientTokenId|InvalidSignature|SignatureDoesNotMatch)/;
 

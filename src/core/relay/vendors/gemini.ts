@@ -58,5 +58,5 @@ export const gemini: Vendor = {
     return rateLimited(waitMs);
   },
 
-  links: ['link', 'location', 'x-goog-upload-url', 'x-goog-upload-control-url'],
+  links: ['link', 'location'],
 };

@@ -21,6 +21,8 @@ export interface Reading extends Partial<Refused> {
   usage?: Usage;
   /** What the vendor's limits counted. */
   charged: Cost;
+  /** A token limit has only an estimate of this call to go by. */
+  lacksUsage: boolean;
 }
 
 /** Vendors' errors are far shorter. */
@@ -62,5 +64,6 @@ export function readReply(vendor: VendorName, reply: UpstreamReply, sent: Sent, 
   const parsed = { status, headers, json, message, usage, model: sent.model, reserved: sent.reserved, now };
   const refusal = refusalOf(vendor, parsed, sent.maxPauseMs);
   const charged = refusal.refusal ? costOf(0, 0) : vendors[vendor].charge(parsed);
-  return { ...refusal, usage, charged };
+  const isCounted = sent.reserved.tokens > 0 && sent.limits.some(({ unit }) => unit !== 'requests');
+  return { ...refusal, usage, charged, lacksUsage: status < 300 && isCounted && !usage };
 }

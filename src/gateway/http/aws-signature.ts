@@ -1,7 +1,7 @@
 // AWS Signature Version 4, with a key's name as the access key id and its secret as the secret access key.
 import { uint8ArrayToHex } from 'uint8array-extras';
-import { encodeText, sha256Hex } from '../../../core/bytes.ts';
-import { SluiceError } from '../../../core/errors.ts';
+import { encodeText, sha256Hex } from '../../core/bytes.ts';
+import { SluiceError } from '../../core/errors.ts';
 
 export interface AwsSignature {
   keyName: string;
@@ -43,11 +43,12 @@ const escaped = (text: string) =>
   );
 
 async function canonicalRequest({ method, url, header, body }: SignedRequest, names: string[]) {
-  const query = [...url.searchParams].map(([name, value]) => `${escaped(name)}=${escaped(value)}`);
+  // A space sorts before all else, so a name comes before any that it starts.
+  const query = [...url.searchParams].map(([name, value]) => `${escaped(name)} ${escaped(value)}`);
   return [
     method,
     url.pathname.split('/').map(escaped).join('/'),
-    query.sort().join('&'),
+    query.sort().join('&').replaceAll(' ', '='),
     names.map((name) => `${name}:${(header(name) ?? '').trim().replace(/\s+/g, ' ')}\n`).join(''),
     names.join(';'),
     await sha256Hex(body),
