@@ -7,7 +7,7 @@ import type { Environment } from '../core/config/config.ts';
 import { tomlLayer } from '../core/config/layers.ts';
 import { parseConfig } from '../core/config/parse.ts';
 import { causeOf, SetupError } from '../core/errors.ts';
-import { type Json, type JsonObject, objectIn } from '../core/json.ts';
+import { type Json, type JsonObject, objectIn, parseJson } from '../core/json.ts';
 import { headerListOf } from '../core/relay/headers.ts';
 import { retryAfterMsOf } from '../core/relay/hints.ts';
 import type { Signature } from '../core/tensor/tensor.ts';
@@ -77,10 +77,19 @@ export class Client {
     }
   }
 
-  async read<T>(path: string): Promise<T> {
-    const reply = await this.call(path);
+  async read<T>(path: string, body?: string): Promise<T> {
+    const reply = await this.call(path, body);
     if (reply.status !== 200) throw refusalOf(reply);
     return reply.body as T;
+  }
+
+  /** A job's input as JSON, text or, for other bytes, a data URL. Undefined if it is no longer kept. */
+  async readInput(id: string): Promise<Json | undefined> {
+    const { statusCode, headers, body } = await this.send(`/v1/predictions/${id}/input`);
+    const [type, bytes] = [String(headers['content-type']), Buffer.from(await body.arrayBuffer())];
+    if (statusCode !== 200) return undefined;
+    if (type === 'application/json') return parseJson(bytes);
+    return type.startsWith('text/') ? bytes.toString() : `data:${type};base64,${bytes.toString('base64')}`;
   }
 
   async model(name: string): Promise<ListedModel> {
@@ -110,7 +119,7 @@ function addressInSettings({ config }: ClientFlags, environment: Environment): s
   return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${port}`;
 }
 
-export function connect(flags: ClientFlags, environment: Environment): Client {
+export function connect(flags: ClientFlags, environment: Environment, silenceMs?: number): Client {
   const written = flags.url ?? (environment.SLUICE_URL || addressInSettings(flags, environment));
   const url = URL.parse(written.includes('://') ? written : `http://${written}`);
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
@@ -120,5 +129,15 @@ export function connect(flags: ClientFlags, environment: Environment): Client {
   }
   const key = environment.SLUICE_KEY?.trim();
   if (key && /[^ -~]/.test(key)) throw new SetupError('SLUICE_KEY has a character that no secret can have.');
-  return new Client(url.origin + url.pathname.replace(/(\/v1)?\/*$/, ''), key);
+  return new Client(url.origin + url.pathname.replace(/(\/v1)?\/*$/, ''), key, silenceMs);
+}
+
+export function withClient<T>(
+  flags: ClientFlags,
+  environment: Environment,
+  use: (client: Client) => Promise<T>,
+  silenceMs?: number,
+): Promise<T> {
+  const client = connect(flags, environment, silenceMs);
+  return use(client).finally(() => client.close());
 }

@@ -40,12 +40,11 @@ const withRows = (command: Command) =>
     .addOption(new Option('--decimal <MARK>', "a table's decimal mark").choices(['.', ',']))
     .option('--encoding <NAME>', 'such as windows-1252 (default: UTF-8 or UTF-16)');
 
-const COUNT_MAX = 1024;
-
-function count(text: string): number {
-  if (/^[1-9]\d*$/.test(text) && Number(text) <= COUNT_MAX) return Number(text);
-  throw new InvalidArgumentError(`Expected a whole number from 1 to ${COUNT_MAX}.`);
-}
+const countUpTo = (max: number) => (text: string) => {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= max) return Number(text);
+  throw new InvalidArgumentError(`Expected a whole number from 1 to ${max}.`);
+};
+const count = countUpTo(1024);
 
 function duration(text: string): number {
   const ms = parseDuration(text);
@@ -113,6 +112,64 @@ asClient(sluice.command('usage'))
   .option('--model <NAME>', 'only this model, local or at an upstream')
   .option('--json', 'print /v1/usage as it is')
   .action(async (flags) => (await import('./commands/usage.ts')).usage(flags, environment));
+
+const jobs = sluice.command('jobs').description("find, open, retry and cancel a running Sluice's jobs");
+const asJobsClient = (command: Command) => asClient(command).option('--json', 'print JSON');
+const withFilters = (command: Command) =>
+  asJobsClient(command)
+    .option('--status <STATUS>', 'starting, processing, succeeded, failed or canceled')
+    .option('--model <NAME>', "only that model's jobs")
+    .option('--upstream <NAME>', "only that upstream's")
+    .option('--key <NAME>', "only that key's")
+    .option('--request-id <ID>', 'the X-Request-Id of a request or its reply')
+    .option('--reply-status <STATUS>', "the upstream's, such as 503, 4xx or 5xx")
+    .option('--only <KIND>', "error: it failed, or its upstream's reply is an error; webhook: it has one")
+    .addOption(
+      new Option('--since <TIME>', 'made within this long, such as 15m')
+        .argParser(duration)
+        .conflicts('createdAfter'),
+    )
+    .option('--created-after <WHEN>', 'such as 2030-01-31T12:00:00Z')
+    .option('--created-before <WHEN>', 'likewise');
+
+withFilters(jobs.command('list'))
+  .description('list the jobs that match, newest first')
+  .option('--limit <N>', 'the most to list', countUpTo(100_000), 20)
+  .action(async (flags) => (await import('./commands/jobs.ts')).list(flags, environment));
+
+asJobsClient(jobs.command('show'))
+  .description('show one job, with its input, output, attempts and deliveries')
+  .argument('<ID>', "the job's id, or a request id")
+  .action(async (id, flags) => (await import('./commands/jobs.ts')).show(id, flags, environment));
+
+for (const [action, description] of [
+  ['retry', 'submit jobs again: those named, or the errors that match and have not been retried'],
+  ['cancel', 'cancel jobs: those named, or the unfinished ones that match'],
+] as const) {
+  withFilters(jobs.command(action))
+    .description(description)
+    .argument('[ID...]', "the jobs' ids, in place of filters")
+    .option('--all', 'with no filter')
+    .option('--dry-run', 'only count the jobs that match')
+    .option('-y, --yes', 'do not ask first; it asks only on a terminal')
+    .action(async (ids, flags) => {
+      process.exitCode = await (await import('./commands/jobs.ts')).act(action, ids, flags, environment);
+    });
+}
+
+for (const [action, description] of [
+  ['pause', "accept a model's or an upstream's jobs, and start none"],
+  ['resume', 'end a pause'],
+] as const) {
+  asJobsClient(sluice.command(action))
+    .description(description)
+    .argument('<NAME>', 'a model or an upstream')
+    .option('--model', 'the model, if an upstream has the same name')
+    .option('--upstream', 'the upstream, if a model has the same name')
+    .action(async (name, flags) =>
+      (await import('./commands/pause.ts')).setPaused(action, name, flags, environment),
+    );
+}
 
 withRows(sluice.command('tune'))
   .description("measure the ways to split this machine's cores or devices, and print the best")

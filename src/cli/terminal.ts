@@ -1,5 +1,6 @@
 // What the short commands show to a person. Text from a file or a server never becomes a terminal's command.
 import cliProgress from 'cli-progress';
+import { stringifyJson } from '../core/json.ts';
 import { formatDuration } from '../core/text.ts';
 
 const { Format, SingleBar } = cliProgress;
@@ -9,6 +10,9 @@ export const printable = (text: string): string =>
     /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
+
+/** On one line. The escapes of `printable` are JSON's own. */
+export const printJson = (value: unknown): void => console.log(printable(stringifyJson(value)));
 
 /** Keeps the text's line breaks, with `indent` after each. */
 export const printableLines = (text: string, indent = ''): string =>

@@ -2,6 +2,7 @@
 
 import type { Agreement } from './agreement.ts';
 import type { ModelSettings, TaskName } from './config/models.ts';
+import type { Target } from './job.ts';
 import type { Json } from './json.ts';
 import type { UpstreamEntry } from './relay/entry.ts';
 import type { StageTotals } from './stages.ts';
@@ -128,6 +129,8 @@ export interface Catalogue {
   versions: ModelEntry[];
   upstreams: UpstreamEntry[];
   hosts: HostStatus[];
+  /** When an operator paused each. */
+  paused: Partial<Record<Target, number>>;
 }
 
 const bestFirst: ModelState[] = ['ready', 'idle', 'loading', 'failed', 'offline'];

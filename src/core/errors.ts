@@ -7,6 +7,7 @@ const statusByCode = {
   model_not_found: 404,
   upstream_not_found: 404,
   prediction_not_found: 404,
+  input_not_kept: 404,
   method_not_allowed: 405,
   upload_timeout: 408,
   conflict: 409,
@@ -47,6 +48,8 @@ export interface ErrorDetails {
   /** The setting whose bound was passed, such as `queue.max_bytes`. */
   bound?: string;
   retryAfterMs?: number;
+  /** By which the failed job can be found. */
+  requestId?: string;
 }
 
 /** An expected failure whose message is safe to show the caller. Anything else is masked and logged. */

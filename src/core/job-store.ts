@@ -3,6 +3,7 @@ import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
 import type { HistoryStore } from './history.ts';
 import type { Job, JobSpec, Priority, Target, TokenEstimate } from './job.ts';
+import type { JobSearch } from './job-search.ts';
 import type { KeyLimit } from './keys/limits.ts';
 import type { UsageReader } from './keys/usage.ts';
 import type { UpstreamUse } from './relay/pool.ts';
@@ -34,6 +35,10 @@ export interface NewJob {
   estimate?: TokenEstimate;
   /** How long it has already waited, which keeps its place in line. */
   waitedMs?: number;
+  /** Puts its start off, beyond what its key's rate does. */
+  delayMs?: number;
+  /** The job whose input this one has. With `onlyOnce`, an earlier retry of it refuses this one. */
+  retries?: { id: string; onlyOnce?: boolean };
   /** The deadline, from now. */
   timeoutMs?: number;
   /** Both are hashes: of the caller's key, and of the request that it must keep naming. */
@@ -83,11 +88,6 @@ export interface QueueOverview {
   counters: Record<string, number>;
 }
 
-export interface ListQuery {
-  before?: number;
-  after?: number;
-}
-
 /** What an operator asks of the hosts. */
 export interface Administration {
   /** Asks every supervisor and Node gateway to read its settings again. Resolves with an id for `readReload`. */
@@ -100,6 +100,8 @@ export interface Administration {
   requestLoad(name: string, version: string): Promise<void>;
   /** Takes a model, an upstream or one version out of the catalogue. Its jobs fail within seconds. */
   forget(target: Target): Promise<void>;
+  /** A paused model or upstream accepts jobs, and starts none. Gives the time that the pause began. */
+  setPaused(target: Target, isPaused: boolean): Promise<number | undefined>;
 }
 
 /** Every method throws a `SluiceError`, `redis_unavailable` included. `owner` null skips the check of ownership. */
@@ -108,6 +110,7 @@ export interface JobStore {
   readonly admin: Administration;
   readonly usage: UsageReader;
   readonly history: HistoryStore;
+  readonly search: JobSearch;
   /**
    * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it
    * then stands; an unfinished job that is not pollable is withdrawn.
@@ -118,10 +121,8 @@ export interface JobStore {
   findByIdempotencyKey(owner: string, key: string): Promise<Job | null>;
   cancel(id: string, owner: string | null): Promise<Job>;
   redeliver(id: string, owner: string | null): Promise<Job>;
-  /** Newest first. `next` is the `before` of the following page. */
-  list(owner: string, query: ListQuery): Promise<{ jobs: Job[]; next?: number }>;
-  /** The newest of these owners' jobs, with no outputs. `only` looks through the last few hundred. */
-  recent(owners: string[], only?: 'failed' | 'webhook'): Promise<Job[]>;
+  /** `payload` is missing if the input is no longer kept. */
+  readInput(id: string, owner: string | null): Promise<{ job: Job; payload?: Uint8Array }>;
   /** May be up to `maxAgeMs` old. */
   catalogue(maxAgeMs: number): Promise<Catalogue>;
   overview(): Promise<QueueOverview>;

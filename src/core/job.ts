@@ -1,4 +1,4 @@
-import type { ErrorCode } from './errors.ts';
+import { type ErrorCode, SluiceError } from './errors.ts';
 
 /** What a job is for. It also names the BullMQ queue of that model's or upstream's leases. */
 export type Target = `model.${string}` | `upstream.${string}`;
@@ -18,7 +18,7 @@ export type JobState = 'queued' | 'running' | 'succeeded' | 'failed' | 'canceled
  */
 export type PayloadFormat = 'json' | 'tensors' | 'raw' | 'http';
 
-/** What the gateway fixes at submission. The queue stores it without looking inside. */
+/** What the gateway fixes at submission. The queue looks inside only for the fields that it indexes. */
 export interface JobSpec {
   format: PayloadFormat;
   /** Set when the caller wants the result as a frame of tensors instead of JSON. */
@@ -33,6 +33,11 @@ export interface JobSpec {
   note?: string;
   requestId?: string;
   traceparent?: string;
+  /** The caller's own JSON, as text. */
+  metadata?: string;
+  retryOf?: string;
+  /** What a relayed call asks for, to tell it from others in a list. */
+  request?: { method: string; path?: string };
 }
 
 /** What a job is expected to use, until its report says what it did. */
@@ -77,8 +82,24 @@ export interface Delivery {
   lastError?: string;
 }
 
+/** What only a job that was read from Redis has. The two histories hold their last ten entries. */
+interface StoredFacts {
+  /** Nobody can poll for it, so it is listed only if it failed. */
+  isPlain?: boolean;
+  inputBytes?: number;
+  hasInput?: boolean;
+  /** The status of an upstream's last reply, once the job is final. */
+  replyStatus?: number;
+  /** The latest job that was made from its input. */
+  retriedAs?: string;
+  /** How often it was tried and went back to the queue. */
+  retries?: number;
+  earlierAttempts?: { startedAt: number; endedAt: number; error: string }[];
+  deliveries?: { at: number; status?: number; error?: string }[];
+}
+
 /** Times are milliseconds since the epoch, on Redis's clock. */
-export interface Job {
+export interface Job extends StoredFacts {
   id: string;
   target: Target;
   /** The API key's name. */
@@ -107,6 +128,14 @@ export interface Job {
 
 export const isFinal = (job: Pick<Job, 'state'>): boolean =>
   job.state !== 'queued' && job.state !== 'running';
+
+export const retriedAlready = () => new SluiceError('conflict', 'It has been retried already.');
+
+/** What the record of a plain call says when its caller's wait ran out. */
+export const waitTimeout: Report = {
+  code: 'wait_timeout',
+  error: "No result came within the caller's wait.",
+};
 
 /** 122 random bits, so an id cannot be guessed. */
 export const newJobId = (): string => crypto.randomUUID().replaceAll('-', '');

@@ -38,12 +38,10 @@ export const limits = {
   /** Lost leases before a job fails; from `attemptsAlone` on it runs with no neighbour to harm. */
   attemptsMax: 6,
   attemptsAlone: 2,
-  /** A result that nobody can poll for waits this long for its gateway. */
-  uncollectedMs: 60_000,
   deadlineMsMax: 30 * 24 * 3600_000,
   /** A page of predictions ends at whichever comes first. */
   pageSize: 100,
   pageBytesMax: 16 * MiB,
-  /** The dashboard's list is one script call every few seconds, so it has to be short. */
-  recentJobs: { size: 12, scanned: 500 },
+  /** It travels with its job, and is in every poll and webhook. Node takes 16 KiB of headers in all. */
+  metadataBytesMax: 8 * KiB,
 } as const;

@@ -7,7 +7,7 @@ import { decodeFrame } from './tensor/frame.ts';
 import { tensorToJson } from './tensor/to-json.ts';
 
 /** Replicate's clients accept no other words. */
-const statusByState = {
+export const statusByState = {
   queued: 'starting',
   running: 'processing',
   succeeded: 'succeeded',
@@ -15,16 +15,19 @@ const statusByState = {
   canceled: 'canceled',
 } as const satisfies Record<JobState, string>;
 
-const instant = (ms: number | undefined) => (ms === undefined ? null : new Date(ms).toISOString());
+export const instant = (ms: number | undefined) => (ms === undefined ? null : new Date(ms).toISOString());
 const seconds = (ms: number | undefined) => (ms === undefined ? undefined : Math.round(ms * 1000) / 1e6);
 const raw = (bytes: Uint8Array | undefined) => bytes && new RawJson(decodeText(bytes));
+
+export function tensorsToJson(frame: Uint8Array) {
+  const tensors = Object.entries(decodeFrame(frame).tensors);
+  return Object.fromEntries(tensors.map(([name, tensor]) => [name, tensorToJson(tensor)]));
+}
 
 /** A call that asked for tensors can be polled and listed too, if it had an `Idempotency-Key`. */
 function outputOf({ output, spec }: Job, origin: string) {
   if (output && spec.format === 'http') return replyAsOutput(output, origin);
-  if (!output || spec.reply !== 'tensors') return raw(output);
-  const tensors = Object.entries(decodeFrame(output).tensors);
-  return Object.fromEntries(tensors.map(([name, tensor]) => [name, tensorToJson(tensor)]));
+  return output && spec.reply === 'tensors' ? tensorsToJson(output) : raw(output);
 }
 
 /** Where a finished job's time went, in milliseconds. `queue` is all the waiting after its start time. */
@@ -75,6 +78,9 @@ export function predictionOf(job: Job, origin: string) {
     truncated: report?.truncated,
     cached: report?.cached,
     logs: '',
+    metadata: spec.metadata === undefined ? undefined : new RawJson(spec.metadata),
+    retry_of: spec.retryOf,
+    retried_as: job.retriedAs,
     priority: job.priority,
     queue_position: job.finishedAt === undefined ? (job.position ?? 0) : undefined,
     estimated_wait: job.finishedAt === undefined ? (seconds(job.estimatedWaitMs) ?? null) : undefined,

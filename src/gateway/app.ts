@@ -14,6 +14,7 @@ import { healthRoutes } from './operations/health.ts';
 import { historyRoutes } from './operations/history.ts';
 import { jobRoutes } from './operations/jobs.ts';
 import { metricsRoutes } from './operations/metrics.ts';
+import { pauseRoutes } from './operations/pause.ts';
 import { statusRoutes } from './operations/status.ts';
 import { usageRoutes } from './operations/usage.ts';
 import { callRoutes } from './protocols/native/call.ts';
@@ -46,6 +47,7 @@ export function createApp(gateway: Gateway): Hono {
       metricsRoutes,
       usageRoutes,
       jobRoutes,
+      pauseRoutes,
     ],
     ...[openInferenceRoutes, openAiRoutes, sageMakerRoutes],
   ].flatMap((routesOf) => routesOf(gateway));

@@ -5,6 +5,7 @@ import { refusalOfModels } from '../core/keys/named-models.ts';
 import { inputOfForm } from './inputs/form.ts';
 import { formatOf } from './inputs/format.ts';
 import { mentionsIn, withCopies } from './inputs/uploads.ts';
+import { presentInput } from './jobs/input.ts';
 import { decodeCreation } from './protocols/native/predictions.ts';
 import { decodeInferCall, encodeFrameAsReply } from './protocols/open-inference/infer.ts';
 import { decodeIndexRequest } from './protocols/open-inference/routes.ts';
@@ -33,4 +34,5 @@ export const steps: unknown[] = [
   packCall,
   mostTokensOf,
   refusalOfModels,
+  presentInput,
 ];

@@ -1,18 +1,9 @@
 import type { Catalogue, UpstreamEntry } from '../core/catalogue.ts';
 import type { QueueSettings } from '../core/config/redis.ts';
 import { SluiceError } from '../core/errors.ts';
-import { isFinal, isJobId, type Job, newJobId } from '../core/job.ts';
-import type {
-  Backlog,
-  JobStore,
-  ListQuery,
-  NewJob,
-  QueueOverview,
-  Submission,
-  Wait,
-} from '../core/job-store.ts';
+import { isFinal, isJobId, type Job, newJobId, waitTimeout } from '../core/job.ts';
+import type { Backlog, JobStore, NewJob, QueueOverview, Submission, Wait } from '../core/job-store.ts';
 import type { UsageReader } from '../core/keys/usage.ts';
-import { limits } from '../core/limits.ts';
 import type { UpstreamUse } from '../core/relay/pool.ts';
 import { formatDuration, quote } from '../core/text.ts';
 import { SMALL_BYTES } from '../core/upload-budget.ts';
@@ -22,11 +13,10 @@ import { RedisFileStore } from './files/files.ts';
 import { RedisHistory } from './history/history.ts';
 import { Admission } from './jobs/admission.ts';
 import cancelSource from './jobs/cancel.lua';
-import listSource from './jobs/list.lua';
 import overviewSource from './jobs/overview.lua';
-import { readJob, readJobs, readWhole } from './jobs/read.ts';
-import recentSource from './jobs/recent.lua';
-import { jobOf, type View } from './jobs/record.ts';
+import { readInput, readJob, readJobs, readWhole } from './jobs/read.ts';
+import type { View } from './jobs/record.ts';
+import { RedisJobSearch } from './jobs/search.ts';
 import { RedisUsageReader } from './keys/usage-reader.ts';
 import { redisUnavailable } from './redis/connection.ts';
 import { Counters } from './redis/counters.ts';
@@ -41,13 +31,6 @@ import redeliverSource from './webhooks/redeliver.lua';
 type JobScript = Script<{ id: string; owner?: string }, View | false>;
 const cancel: JobScript = new Script(cancelSource);
 const redeliver: JobScript = new Script(redeliverSource);
-const list = new Script<
-  { owner: string; beforeUs?: string; afterUs?: string; size: number; bytesMax: number },
-  { views: LuaList<View>; nextUs?: string }
->(listSource);
-const recent = new Script<{ owners: string[]; only?: string; size: number; scanned: number }, LuaList<View>>(
-  recentSource,
-);
 const overview = new Script<
   object,
   { backlogs: LuaList<Backlog>; bytes: number; counters: Record<string, string> }
@@ -65,9 +48,11 @@ export class RedisJobStore implements JobStore {
   readonly admin: RedisAdministration;
   readonly usage: UsageReader;
   readonly history: RedisHistory;
+  readonly search: RedisJobSearch;
   readonly #admission: Admission;
   readonly #waiters: ResultWaiters;
   readonly #hangUps: Releases;
+  readonly #timeouts: Releases;
   readonly #collected: Releases;
   readonly #counters: Counters;
   #catalogueRead: { done: Promise<Catalogue>; readAt: number } | undefined;
@@ -83,6 +68,8 @@ export class RedisJobStore implements JobStore {
     this.usage = new RedisUsageReader(link);
     this.files = new RedisFileStore(link, settings);
     this.#hangUps = new Releases(link, GATHER_MS.hangUps);
+    this.#timeouts = new Releases(link, GATHER_MS.hangUps, waitTimeout);
+    this.search = new RedisJobSearch(link, () => this.#timeouts.flush());
     this.#collected = new Releases(link, GATHER_MS.collected);
     this.#admission = new Admission(link, settings, () => this.#collected.take() ?? []);
     this.#waiters = new ResultWaiters(channel, (ids) => readJobs(link, { ids, channel: channel.address }));
@@ -127,20 +114,10 @@ export class RedisJobStore implements JobStore {
     return this.#change(redeliver, id, owner);
   }
 
-  async list(owner: string, { before, after }: ListQuery): Promise<{ jobs: Job[]; next?: number }> {
-    const [beforeUs, afterUs] = [before, after].map((ms) =>
-      ms === undefined ? ms : String(Math.round(ms * 1000)),
-    );
-    const page = { size: limits.pageSize, bytesMax: limits.pageBytesMax };
-    const { result, attached } = await this.link.run(list, { owner, beforeUs, afterUs, ...page });
-    const next = result.nextUs === undefined ? undefined : Number(result.nextUs) / 1000;
-    const jobs = await Promise.all(listOf(result.views).map((view) => readWhole(this.link, view, attached)));
-    return { jobs: jobs.filter((job) => job !== null), next };
-  }
-
-  async recent(owners: string[], only?: string): Promise<Job[]> {
-    const { result, attached } = await this.link.run(recent, { owners, only, ...limits.recentJobs });
-    return listOf(result).map((view) => jobOf(view, attached));
+  async readInput(id: string, owner: string | null): Promise<{ job: Job; payload?: Uint8Array }> {
+    const reading = isJobId(id) && (await readInput(this.link, id, owner ?? undefined));
+    if (!reading) throw this.#notFound(id);
+    return reading;
   }
 
   async catalogue(maxAgeMs: number): Promise<Catalogue> {
@@ -155,7 +132,7 @@ export class RedisJobStore implements JobStore {
     const catalogue = await reading.done.finally(() => {
       if (this.#catalogueRead === reading) this.#catalogueRead = undefined;
     });
-    this.cache.latest = { catalogue, readAt };
+    if (readAt >= (this.cache.latest?.readAt ?? 0)) this.cache.latest = { catalogue, readAt };
     return catalogue;
   }
 
@@ -181,7 +158,8 @@ export class RedisJobStore implements JobStore {
   /** Writes what is pending. Leaves the link open. */
   async close(): Promise<void> {
     this.endWaits();
-    await Promise.all([this.#hangUps.flush(), this.#collected.flush(), this.#counters.flush()]);
+    const pending = [this.#hangUps, this.#timeouts, this.#collected, this.#counters];
+    await Promise.all(pending.map((each) => each.flush()));
   }
 
   /**
@@ -229,7 +207,7 @@ export class RedisJobStore implements JobStore {
       return Object.assign(job, { position: undefined, estimatedWaitMs: undefined }, final);
     }
     if (!pollable) {
-      this.#hangUps.add(job.id);
+      (waiter.hasTimedOut ? this.#timeouts : this.#hangUps).add(job.id);
       return job;
     }
     // The job is safe, so a caller who can poll gets its id even if Redis has just gone.

@@ -60,6 +60,17 @@ describe('before any worker starts', () => {
     expect((await poll('succeeded', paced)).code).toBe('prediction_not_found');
   });
 
+  test('filters find its jobs', async () => {
+    const found = async (query) =>
+      (await gateway.get(`/v1/admin/predictions?${query}`)).body.results.map(({ id }) => id);
+    expect((await found('')).sort()).toEqual(Object.values(ids).sort());
+    expect(await found('key=paced')).toEqual([ids.scheduled, ids.scheduledFirst]);
+    expect(await found('model=shout&only=error')).toEqual([ids.failed]);
+    expect(await found('upstream=echo&reply_status=200')).toEqual([ids.relayed]);
+    expect(await found('only=webhook&status=canceled')).toEqual([ids.owedWebhook]);
+    expect((await gateway.get(`/v1/predictions/${ids.queuedRelay}/input`)).body.body).toBe('{"n":3}');
+  });
+
   test('an idempotency key gives its job again, and refuses another body', async () => {
     const repeat = async (key, x) => (await gateway.create('plus', { x }, { 'idempotency-key': key })).body;
     expect(await repeat('first', [[1, 2]])).toMatchObject({ id: ids.succeeded, output: { y: [[2, 3]] } });

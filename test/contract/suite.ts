@@ -1,5 +1,6 @@
 // One suite for every gateway and every kind of Redis.
 import { beforeAll } from 'vitest';
+import { incidentContract } from './incidents.ts';
 import { predictionContract } from './predictions.ts';
 import { protocolContract } from './protocols.ts';
 import { relayContract } from './relay.ts';
@@ -10,5 +11,6 @@ export function contractSuite(startRedis, startGateway) {
   beforeAll(async () => {
     Object.assign(service, await startService(await startRedis(), startGateway));
   });
-  for (const contract of [predictionContract, relayContract, protocolContract]) contract(service);
+  for (const contract of [predictionContract, relayContract, protocolContract, incidentContract])
+    contract(service);
 }

@@ -1,6 +1,7 @@
 // Two gateways and a worker on one Redis.
 import { beforeAll, expect, test } from 'vitest';
-import { activity, jobSummary, prediction, status } from '../../src/gateway/openapi/replies.ts';
+import { jobSummary } from '../../src/gateway/openapi/job-replies.ts';
+import { activity, prediction, status } from '../../src/gateway/openapi/replies.ts';
 import { identity } from '../support/graphs.ts';
 import { until } from '../support/processes.ts';
 import { startRedis } from '../support/redis.ts';

@@ -78,7 +78,7 @@ it('a small result is read ahead of large ones, which every kind of reading give
   const readings = [
     await queue.store.cancel(jobs[0].id, 'a'),
     await queue.submit(0, { idempotency }),
-    (await queue.store.list('a', {})).jobs[1],
+    (await queue.store.search.page({ owner: 'a' }, { size: 100, detail: 'whole' })).jobs[1],
   ];
   expect(readings.map(({ output }) => output.length)).toEqual(range(3).map(() => large.length));
 });

@@ -11,7 +11,7 @@ beforeAll(async () => {
   redis = await startRedis();
 });
 
-/** Format 1 has the same records and lanes, and one list of lanes in place of the indexes. */
+/** Format 1 has much the same records and lanes. In place of the indexes it lists lanes, and each key's jobs. */
 async function turnIntoFormat1(queue) {
   const { base, format } = queue.link.keys;
   for (const priority of ['high', 'low']) {
@@ -20,6 +20,9 @@ async function turnIntoFormat1(queue) {
       await redis.client.zadd(`${base}lanes:${target}`, 1, lane);
     await redis.client.del(rotation, `${base}queued:${target}:${priority}`);
   }
+  for (const owner of ['a', 'b'])
+    await redis.client.rename(`${base}index:key:${owner}`, `${base}list:${owner}`);
+  await redis.client.del(await redis.client.keys(`${base}index:*`));
   await redis.client.set(format, 1);
 }
 
@@ -42,10 +45,12 @@ it('migrates a large backlog in short steps, and carries on after a process that
   expect(await redis.client.zcard(`${base}queued:${target}:low`)).toBeLessThanOrEqual(2000);
 
   expect((await queue.store.overview()).backlogs).toMatchObject([{ target, queued: 7003 }]);
+  const counts = [{}, { owner: 'b' }, { target }].map((filter) => queue.store.search.count(filter));
+  expect(await Promise.all(counts)).toEqual([7003, 2, 7003]);
   const claim = await (await queue.takeLease()).settleAndClaim(5);
   expect(labelsOf(claim.jobs)).toEqual(['urgent', 'a0', 'a1', 'a2', 'b0']);
   expect(claim.nextStartMs).toBeGreaterThan(0);
-  expect((await queue.keys()).filter((key) => /^(lanes|migration)/.test(key))).toEqual([]);
+  expect((await queue.keys()).filter((key) => /^(lanes|list|migration)/.test(key))).toEqual([]);
 });
 
 it("counts a version's jobs under its model, and queues them apart", async () => {

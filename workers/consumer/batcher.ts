@@ -341,7 +341,13 @@ export class Batcher {
       } else {
         // A likely culprit goes to the back, so that it does not hold up the rest.
         const delayMs = culprit && crashes > 1 ? 0 : undefined;
-        this.#conclude(active, { id: active.job.id, state: 'queued', note: String(crashes), delayMs });
+        this.#conclude(active, {
+          id: active.job.id,
+          state: 'queued',
+          note: String(crashes),
+          delayMs,
+          cause: death.message,
+        });
       }
     }
     this.halt();

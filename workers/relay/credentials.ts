@@ -1,14 +1,14 @@
 // Some upstreams echo a key, in an error or a redirect. It is starred out before the reply is stored.
 import type { EndpointSettings } from '../../src/core/config/upstreams.ts';
+import { isSecretName } from '../../src/core/relay/headers.ts';
 
-const secretName = /auth|key|token|secret|cookie|passw|credential|^sig|^code$/i;
 /** Anything shorter could be innocent text. */
 const LENGTH_MIN = 8;
 
 /** The secret values among an upstream's headers and query, without any scheme such as "Bearer". */
 export function credentialsOf({ url, headers }: Pick<EndpointSettings, 'url' | 'headers'>): string[] {
   const values = [...Object.entries(headers), ...new URL(url).searchParams]
-    .filter(([name]) => secretName.test(name))
+    .filter(([name]) => isSecretName(name))
     .map(([, value]) => value.trim().replace(/^\w+ +/, ''))
     .filter((value) => value.length >= LENGTH_MIN);
   return [...new Set([...values, ...values.map(encodeURIComponent)])];

@@ -129,7 +129,8 @@ export class UpstreamCall {
     const step = this.#stepAfter(result, send, verdict, permit.at + runMs);
     if (step.next === 'retry') {
       upstream.count('retries');
-      return { id: applicant.id, state: 'queued', delayMs: step.delayMs, note: JSON.stringify(step.tally) };
+      const { delayMs, cause, tally } = step;
+      return { id: applicant.id, state: 'queued', delayMs, cause, note: JSON.stringify(tally) };
     }
     const report = {
       timings: { prepareMs: 0, runMs, finishMs: 0 },

@@ -31,6 +31,12 @@ export type RedisSettings = z.output<typeof redisSettings>;
 export const queueSettings = z.strictObject({
   max_bytes: size.prefault('1GiB').describe('The most that jobs and their results may hold in Redis.'),
   keep_results: duration.prefault('1h').describe('How long a finished prediction can be polled.'),
+  keep_inputs: z
+    .boolean()
+    .default(true)
+    .describe(
+      "Keep a failed job's input, to read and retry, and echo small ones. Otherwise each goes when its job ends.",
+    ),
   direct: z
     .boolean()
     .default(true)

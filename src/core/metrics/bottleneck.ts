@@ -11,6 +11,7 @@ export interface Situation {
   isServed: boolean;
   /** A host offers it, but that host's slices do not answer. */
   isSilent?: boolean;
+  isPaused?: boolean;
   recent: StageTotals;
 }
 
@@ -54,7 +55,15 @@ function describeWork({ jobs, preparing, running, finishing }: StageTotals): str
 }
 
 /** Null when nothing waits and nothing has run lately. */
-export function bottleneckOf({ state, oldestMs, isServed, isSilent, recent }: Situation): string | null {
+export function bottleneckOf({
+  state,
+  oldestMs,
+  isServed,
+  isSilent,
+  isPaused,
+  recent,
+}: Situation): string | null {
+  if (isPaused) return 'It is paused, so its jobs wait until it is resumed.';
   const isBackedUp = oldestMs >= STALLED_MS;
   if (isBackedUp && isSilent && state === 'offline') return 'Jobs are waiting for a slice that is silent.';
   if (isBackedUp && (!isServed || state !== 'ready')) return whyUnserved[state];

@@ -12,6 +12,10 @@ export const isAwsSignature = (authorization: string): boolean => authorization.
 export const isOfSignature = (name: string): boolean =>
   /^x-amz-(date|security-token|content-sha256)$/.test(name);
 
+/** Of a header, or a query's parameter. */
+export const isSecretName = (name: string): boolean =>
+  /auth|key|token|secret|cookie|passw|credential|^sig|signature|^code$/i.test(name);
+
 export const isConnectionHeader = (name: string): boolean =>
   /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect|content-length)$/.test(name);
 

@@ -2,7 +2,7 @@
 import { uint8ArrayToBase64 } from 'uint8array-extras';
 import { decodeExactly } from '../bytes.ts';
 import { decodeFrame, encodeFrame } from '../tensor/frame.ts';
-import type { HeaderList } from './headers.ts';
+import { type HeaderList, isSecretName } from './headers.ts';
 import { absoluteLinks } from './links.ts';
 import type { Cost } from './pacing.ts';
 
@@ -72,13 +72,32 @@ function spell(body: Uint8Array): { body: string; encoding: 'utf8' | 'base64' } 
   }
 }
 
-/** A stored reply as a prediction's `output`. A header that came more than once is a list. */
-export function replyAsOutput(frame: Uint8Array, origin: string) {
-  const { status, headers, body } = decodeMessage<UpstreamReply>(frame);
+/** A header that came more than once is a list. */
+function headersByName(headers: HeaderList) {
   const byName = new Map<string, string | string[]>();
-  for (const [name, value] of absoluteLinks(headers, origin)) {
+  for (const [name, value] of headers) {
     const earlier = byName.get(name);
     byName.set(name, earlier === undefined ? value : [earlier, value].flat());
   }
-  return { status, headers: Object.fromEntries(byName), ...spell(body) };
+  return Object.fromEntries(byName);
+}
+
+/** A stored reply as a prediction's `output`. */
+export function replyAsOutput(frame: Uint8Array, origin: string) {
+  const { status, headers, body } = decodeMessage<UpstreamReply>(frame);
+  return { status, headers: headersByName(absoluteLinks(headers, origin)), ...spell(body) };
+}
+
+/** A stored call, to be read. No key of Sluice's or the upstream's is in it, but the caller may have sent other secrets. */
+export function requestAsInput(frame: Uint8Array) {
+  const { method, path, query, headers, body } = decodeMessage<UpstreamRequest>(frame);
+  return {
+    method,
+    path,
+    query: query.replace(/([^&=]+)=[^&]*/g, (whole, name: string) =>
+      isSecretName(name) ? `${name}=***` : whole,
+    ),
+    headers: headersByName(headers.map(([name, value]) => [name, isSecretName(name) ? '***' : value])),
+    ...spell(body),
+  };
 }

@@ -1,5 +1,5 @@
 // Recent jobs and their deliveries.
-/** @import { JobSummary as Job } from '../openapi/replies.ts' */
+/** @import { JobSummary as Job } from '../openapi/job-replies.ts' */
 import { call } from './api.client.js';
 import { badge, byId, chosenIn, html, updateList, withAttributes } from './dom.client.js';
 import { clip, clock, duration, messageOf } from './format.client.js';

@@ -44,10 +44,12 @@ export function idempotencyKeyOf(c: Context): string | undefined {
   return key;
 }
 
+export const requestIdPattern = /^[\w.:=/+-]{1,128}$/;
+
 /** Values of any other form are dropped, since these go into logs and replies. */
 export function tracingOf(c: Context): { requestId?: string; traceparent?: string } {
   return {
-    requestId: c.req.header('x-request-id')?.match(/^[\w.:=/+-]{1,128}$/)?.[0],
+    requestId: c.req.header('x-request-id')?.match(requestIdPattern)?.[0],
     traceparent: c.req.header('traceparent')?.match(/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/)?.[0],
   };
 }

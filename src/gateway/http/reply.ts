@@ -47,7 +47,8 @@ export function errorHandler(gateway: Gateway, shape: ErrorShape): ErrorHandler 
     if (error === thrown) logFailure(gateway.log, c, error);
     const { body, status = error.status, headers } = shape(error);
     const all: ReplyHeaders = { 'sluice-error': error.code, ...headers };
-    const { retryAfterMs } = error.details;
+    const { retryAfterMs, requestId } = error.details;
+    if (requestId) all['x-request-id'] = requestId;
     if (retryAfterMs !== undefined) all['retry-after'] = String(Math.ceil(retryAfterMs / 1000));
     // Vendors' SDKs ignore a wait of over a minute, and would try again at once.
     if (error.code === 'rate_limited' && Number(retryAfterMs) > 60_000) all['x-should-retry'] = 'false';

@@ -2,11 +2,12 @@
 import { z } from 'zod';
 import { createDocument, type ZodOpenApiOperationObject, type ZodOpenApiPathsObject } from 'zod-openapi';
 import manifest from '../../../package.json' with { type: 'json' };
+import * as jobReplies from './job-replies.ts';
 import * as protocolReplies from './protocol-replies.ts';
 import * as replies from './replies.ts';
 import type { Content, RouteGroup, Schema } from './route-group.ts';
 
-const named = { ...replies, ...protocolReplies };
+const named = { ...replies, ...protocolReplies, ...jobReplies };
 const mediaOf = (schema: Schema | null) =>
   schema ? { schema: typeof schema === 'string' ? named[schema] : schema } : {};
 

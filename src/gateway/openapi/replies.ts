@@ -43,6 +43,9 @@ export const prediction = z
     truncated: z.literal(true).optional().describe("Text was cut to the model's limit."),
     cached: z.literal(true).optional().describe("The output is that of an equal job's run."),
     logs: z.string(),
+    metadata: z.unknown().optional().describe("The caller's own JSON."),
+    retry_of: z.string().optional().describe('The job whose input it has.'),
+    retried_as: z.string().optional().describe('The latest job that was made from its input.'),
     priority: z.enum(['high', 'low']),
     queue_position: count.optional().describe('Until it is final: the jobs that go first.'),
     estimated_wait: seconds.nullish().describe('Until it is final: seconds, once a speed has been measured.'),
@@ -78,15 +81,9 @@ export const prediction = z
   })
   .meta({ id: 'Prediction' });
 
-export const jobSummary = prediction
-  .omit({ output: true, urls: true, webhook: true })
-  .extend({
-    key: z.string().nullable().describe("The name of its caller's key."),
-    receiver: z.string().optional().describe("The webhook's origin."),
-  })
-  .meta({ id: 'JobSummary' });
+export const pause = z.object({ paused: z.boolean().describe('By an operator.'), paused_at: instant });
 
-const traffic = { queued: count, running: count, oldest_age: seconds };
+const traffic = { queued: count, running: count, oldest_age: seconds, ...pause.shape };
 
 const lately = z
   .object({
@@ -277,10 +274,8 @@ const saying = (...words: [string, ...string[]]) => z.object({ status: z.enum(wo
 export const alive = saying('alive');
 export const ready = saying('ready', 'accepting');
 export const predictionPage = pageOf(prediction);
-export const jobSummaries = z.object({ results: z.array(jobSummary) });
 
 export type Prediction = z.output<typeof prediction>;
-export type JobSummary = z.output<typeof jobSummary>;
 export type Status = z.output<typeof status>;
 export type Activity = z.output<typeof activity>;
 export type History = z.output<typeof history>;

@@ -8,7 +8,10 @@ import { givingBodyBack } from '../http/held-body.ts';
 import { type ErrorShape, errorHandler, jsonReply } from '../http/reply.ts';
 
 /** Routes give these by name, so that they are built only when the document is. */
-type Replies = Omit<typeof import('./replies.ts') & typeof import('./protocol-replies.ts'), 'pageOf'>;
+type Replies = Omit<
+  typeof import('./replies.ts') & typeof import('./protocol-replies.ts') & typeof import('./job-replies.ts'),
+  'pageOf'
+>;
 export type Schema = z.ZodType | keyof Replies;
 /** A schema for JSON, or one for each media type. Null stands for any bytes. */
 export type Content = Schema | Record<string, Schema | null>;

@@ -1,39 +1,61 @@
 // /v1/admin/predictions: every key's jobs, for the operator.
 
 import type { Context } from 'hono';
-import { z } from 'zod';
-import { ANONYMOUS } from '../../core/config/keys.ts';
-import { SluiceError } from '../../core/errors.ts';
+import { invalidInput, SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
-import { predictionOf } from '../../core/prediction.ts';
+import { parseJson } from '../../core/json.ts';
+import { formatBytes } from '../../core/text.ts';
+import { SMALL_BYTES } from '../../core/upload-budget.ts';
 import type { Gateway } from '../gateway.ts';
+import { readBody } from '../http/body.ts';
+import { readSubmitContext } from '../http/context.ts';
 import { originOf } from '../http/reply.ts';
-import { validate } from '../http/validation.ts';
+import { cancelAll, retryAll } from '../jobs/bulk.ts';
+import { bulkSchema, filterOf, listSchema, validateStrictly } from '../jobs/filters.ts';
+import { listJobs } from '../jobs/list.ts';
+import { detailOf, summaryOf } from '../jobs/views.ts';
 import { idIn, RouteGroup } from '../openapi/route-group.ts';
 
-const recentJobsSchema = z.object({
-  only: z.enum(['failed', 'webhook'], { error: '"failed" or "webhook"' }).optional(),
-});
-
-/** A webhook's path may hold its receiver's secret, and an output may be large. */
-function summaryOf(job: Job, origin: string) {
-  const { output: _, urls: __, webhook, ...prediction } = predictionOf({ ...job, output: undefined }, origin);
-  return {
-    ...prediction,
-    key: job.owner === ANONYMOUS ? null : job.owner,
-    receiver: webhook && new URL(webhook).origin,
-  };
+async function listAll(c: Context, gateway: Gateway) {
+  const { jobs, next, filter, isWhole } = await listJobs(c, gateway, 'summaries');
+  const total = isWhole ? jobs.length : await gateway.store(c).search.count(filter);
+  const results = jobs.map((job) => summaryOf(job, originOf(c, gateway)));
+  return { previous: null, next, total: total ?? null, results };
 }
+
+async function actOnAll(c: Context, gateway: Gateway, act: typeof retryAll) {
+  const context = readSubmitContext(c, gateway);
+  const body = await readBody(c, gateway, context.caller.name);
+  // To ignore a filter here would be to touch more jobs than were meant.
+  const [inQuery] = Object.keys(c.req.query());
+  if (inQuery !== undefined) throw invalidInput('query', 'filters in the JSON body', 'a query string');
+  if (body.length > SMALL_BYTES) throw invalidInput('body', 'a few filters', formatBytes(body.length));
+  const {
+    dry_run = false,
+    cursor,
+    ...filters
+  } = validateStrictly(bulkSchema, body.length > 0 ? parseJson(body) : undefined);
+  return act(context, { filter: filterOf(filters), isDryRun: dry_run, cursor });
+}
+
+const listing = { query: listSchema, reply: 'jobPage' } as const;
+const inBulk = { body: bulkSchema, reply: 'bulkOutcome' } as const;
 
 export function jobRoutes(gateway: Gateway): RouteGroup {
   const summary = (c: Context, job: Job) => summaryOf(job, originOf(c, gateway));
-  const listing = { query: recentJobsSchema, reply: 'jobSummaries' } as const;
   return new RouteGroup(gateway, 'Operations', { needs: 'admin' })
-    .json('GET /v1/admin/predictions', 'The latest predictions of all keys', listing, async (c) => {
-      const { only } = validate(recentJobsSchema, c.req.query());
-      const jobs = await gateway.store(c).recent([ANONYMOUS, ...Object.keys(gateway.config.keys)], only);
-      return { results: jobs.map((job) => summary(c, job)) };
-    })
+    .json('GET /v1/admin/predictions', "Find any key's jobs, newest first", listing, (c) =>
+      listAll(c, gateway),
+    )
+    .json('GET /v1/admin/predictions/:id', "Any key's job, with its attempts", 'jobDetail', async (c) =>
+      detailOf(await gateway.store(c).read(idIn(c), null), originOf(c, gateway)),
+    )
+    .json('POST /v1/admin/predictions/retry', 'Retry the finished jobs that match, once each', inBulk, (c) =>
+      actOnAll(c, gateway, retryAll),
+    )
+    .json('POST /v1/admin/predictions/cancel', 'Cancel the unfinished jobs that match', inBulk, (c) =>
+      actOnAll(c, gateway, cancelAll),
+    )
     .json('POST /v1/admin/predictions/:id/cancel', "Cancel any key's prediction", 'jobSummary', async (c) =>
       summary(c, await gateway.store(c).cancel(idIn(c), null)),
     )

@@ -11,6 +11,7 @@ import type { Gateway } from '../gateway.ts';
 import { RouteGroup } from '../openapi/route-group.ts';
 import { paceStatusOf } from '../relay/status.ts';
 import { hostReloadOf } from './admin.ts';
+import { pauseOf } from './pause.ts';
 import { versionStatuses } from './version-status.ts';
 
 const trafficOf = ({ queued, running, oldestMs }: ReturnType<typeof backlogOf>) => ({
@@ -24,6 +25,7 @@ function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueO
   const [{ hosts }, { backlogs, counters }] = [catalogue, overview];
   const { state, error = null } = modelHealth(hosts, name);
   const backlog = backlogOf(backlogs, modelTarget(name));
+  const pause = pauseOf(catalogue.paused[modelTarget(name)]);
   const reports = hosts.flatMap(({ slices }) => slices.flatMap(({ recent }) => Object.entries(recent)));
   const recent = sumStages(reports.flatMap(([model, totals]) => (model === name ? totals : [])));
   return {
@@ -34,11 +36,13 @@ function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueO
     warning: reportsOn(hosts, name).find(({ warning }) => warning)?.warning ?? null,
     versions: versionStatuses(model, catalogue, overview),
     ...trafficOf(backlog),
+    ...pause,
     loads: totalOf(counters, 'loads', modelTarget(name)),
     stages:
       recent.jobs > 0 ? byStage((stage) => Math.round((1000 * recent[stage]) / recent.jobs) / 1e6) : null,
     bottleneck: bottleneckOf({
       state,
+      isPaused: pause.paused,
       recent,
       oldestMs: backlog.oldestMs,
       isServed: backlog.holders > 0,
@@ -87,6 +91,7 @@ function statusOf(
       ...upstream,
       ...trafficOf(backlogOf(backlogs, upstreamTarget(upstream.name))),
       lately: past.lately(upstreamTarget(upstream.name)),
+      ...pauseOf(catalogue.paused[upstreamTarget(upstream.name)]),
       ...paceStatusOf(upstream, uses[index], hosts, counters),
     })),
     deaths: past.deaths.map(deathOf),

@@ -40,6 +40,7 @@ export function packCall(
   const assessment = assessCall(vendor, { path, headers, body }, stated);
   const call = { method, path, query, headers, ...assessment, live, ownDeadline, body };
   return {
+    ...head,
     ...assessment,
     payload: encodeMessage(call),
     identity: isRepeatable ? identityOf(call) : undefined,

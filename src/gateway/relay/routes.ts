@@ -2,14 +2,8 @@
 
 import type { Context } from 'hono';
 import { z } from 'zod';
-import { sha256Hex } from '../../core/bytes.ts';
-import type { Catalogue, UpstreamEntry } from '../../core/catalogue.ts';
-import { SluiceError } from '../../core/errors.ts';
-import { isFinal, upstreamTarget } from '../../core/job.ts';
+import { isFinal } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
-import { groupOf, modelNameOf, refusalOfCost } from '../../core/relay/pool.ts';
-import { leastCostOf } from '../../core/relay/vendors/forecast.ts';
-import { quote, suggest } from '../../core/text.ts';
 import type { Gateway } from '../gateway.ts';
 import { readRawBody } from '../http/body.ts';
 import { readSubmitContext } from '../http/context.ts';
@@ -18,10 +12,11 @@ import { type ErrorShape, jsonReply, problemHeaders, problemOf } from '../http/r
 import { authenticateSigned } from '../http/signed-caller.ts';
 import { type Details, header, RouteGroup, submitting } from '../openapi/route-group.ts';
 import { withCatalogue } from '../submit/catalogue.ts';
-import type { Caller } from '../submit/context.ts';
+import { delayMsOf, metadataOfHeader } from '../submit/extras.ts';
 import { type JobRequest, submit } from '../submit/submit.ts';
 import { readCall, secretOf } from './call.ts';
 import { followReply, sdkErrorOf, wholeReply } from './response.ts';
+import { checkCall, lookUp } from './submit.ts';
 
 /** Vendors' SDKs show only `error` or `message`, and would repeat a call after any 5xx unless told not to. */
 const problemForSdks: ErrorShape = (error) => {
@@ -32,20 +27,6 @@ const problemForSdks: ErrorShape = (error) => {
   };
 };
 
-function lookUp({ upstreams }: Catalogue, caller: Caller, name: string): UpstreamEntry {
-  const usable = upstreams.filter((upstream) => caller.upstreams?.includes(upstream.name) ?? true);
-  const upstream = usable.find((each) => each.name === name);
-  if (upstream) return upstream;
-  if (upstreams.some((each) => each.name === name)) {
-    throw new SluiceError(
-      'forbidden',
-      `This key may not use ${quote(name)}; see keys.${caller.name}.upstreams.`,
-    );
-  }
-  const names = usable.map((each) => each.name);
-  throw new SluiceError('upstream_not_found', `There is no upstream ${quote(name)}. ${suggest(name, names)}`);
-}
-
 async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const { caller, body } = await authenticateSigned(c, gateway, secretOf(c), readRawBody);
   const context = readSubmitContext(c, gateway, caller);
@@ -53,21 +34,12 @@ async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
   const upstream = await withCatalogue(context.store, (catalogue) => lookUp(catalogue, caller, name));
   const call = await readCall(c, gateway, upstream, caller.name, !respondAsync, body);
-  const model = modelNameOf(call);
-  await withCatalogue(context.store, (catalogue) => {
-    const refusal = refusalOfCost(leastCostOf(call), lookUp(catalogue, caller, name), model);
-    if (refusal) throw refusal;
-  });
-
-  const target = upstreamTarget(name);
   const webhook = c.req.header('sluice-webhook');
   const request: JobRequest = {
-    target,
-    spec: { format: 'http', version: await sha256Hex(target) },
-    payload: call.payload,
+    ...(await checkCall(context, name, call)),
     identity: call.identity,
-    rows: 1,
-    group: groupOf(call.cost, upstream, model),
+    metadata: metadataOfHeader(c.req.header('sluice-metadata'), 'Sluice-Metadata'),
+    delayMs: delayMsOf(c.req.header('sluice-delay'), 'Sluice-Delay'),
     pollable: respondAsync || webhook !== undefined,
     waitMs: respondAsync ? waitMs : (waitMs ?? Infinity),
     webhook,
@@ -89,6 +61,8 @@ const relaying: Details = {
   headers: submitting.extend({
     Prefer: header('`respond-async`: get a 202 and a prediction instead.'),
     'Sluice-Webhook': header('Where to post the prediction once it is final.'),
+    'Sluice-Metadata': header('Any JSON, to be echoed on the prediction.'),
+    'Sluice-Delay': header('Puts the call off: seconds, or a duration such as `1h30m`.'),
   }),
   body: { 'application/json': z.unknown(), '*/*': null },
   replies: { 202: { 'application/json': 'prediction', '*/*': null }, '2XX': { '*/*': null } },

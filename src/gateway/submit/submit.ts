@@ -4,7 +4,7 @@ import { refusalOfUrl } from '../../core/address.ts';
 import { sha256Hex } from '../../core/bytes.ts';
 import type { Catalogue } from '../../core/catalogue.ts';
 import { signingSettingOf } from '../../core/config/keys.ts';
-import { SluiceError } from '../../core/errors.ts';
+import { invalidInput, SluiceError } from '../../core/errors.ts';
 import {
   isFinal,
   type Job,
@@ -24,7 +24,7 @@ import { jobHeaders, type ReplyHeaders, rateLimitHeaders } from './reply-headers
 
 export interface JobRequest {
   target: Target;
-  spec: Pick<JobSpec, 'format' | 'reply' | 'version' | 'pinned'>;
+  spec: Pick<JobSpec, 'format' | 'reply' | 'version' | 'pinned' | 'request'>;
   payload: Uint8Array;
   rows: number;
   group?: NewJob['group'];
@@ -39,6 +39,10 @@ export interface JobRequest {
   /** A deadline from the protocol's own field. `Cancel-After` comes with the context. */
   timeoutMs?: number;
   webhook?: string;
+  /** The caller's own JSON, as text. */
+  metadata?: string;
+  delayMs?: number;
+  retries?: NewJob['retries'];
   /** What makes two requests the same under one `Idempotency-Key`, if not the whole payload. */
   identity?: Uint8Array;
   /** How long equal requests share this one's result. */
@@ -76,7 +80,7 @@ async function hashForIdempotency(
   key: string,
   request: JobRequest,
 ): Promise<NewJob['idempotency']> {
-  const { target, spec, webhook, priority, identity, payload } = request;
+  const { target, spec, webhook, priority, identity, payload, metadata, delayMs } = request;
   const terms = JSON.stringify([
     withoutVersion(target),
     spec.format,
@@ -84,6 +88,8 @@ async function hashForIdempotency(
     spec.pinned && spec.version,
     webhook,
     priority,
+    // Only if given, so that a key from before these existed still fits its request.
+    ...(metadata || delayMs ? [metadata, delayMs] : []),
   ]);
   const bytes = identity ?? payload;
   return { key: await sha256Hex(key), fingerprint: await runStep(bytes.length, fingerprintOf, bytes, terms) };
@@ -106,7 +112,7 @@ async function hashForCache(
 /** Resolves with the job as it stands when the wait, if any, is over. */
 export async function submit(context: SubmitContext, request: JobRequest): Promise<SubmitResult> {
   const { config, caller, idempotencyKey, onHangUp } = context;
-  const { target, payload, rows, waitMs, onChunk } = request;
+  const { target, payload, rows, waitMs, onChunk, metadata, delayMs, retries } = request;
   const onStored = () => context.held.discard([payload, request.identity]);
   const wait =
     waitMs === undefined
@@ -120,6 +126,10 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     request.timeoutMs ?? Infinity,
     patienceMs + ORPHAN_GRACE_MS,
   );
+  if (delayMs && delayMs >= Math.min(timeoutMs, patienceMs)) {
+    const bound = `less than the ${formatDuration(Math.min(timeoutMs, patienceMs))} until the job's deadline, or the end of the caller's wait`;
+    throw invalidInput('delay', bound, formatDuration(delayMs));
+  }
   const webhook = request.webhook === undefined ? undefined : await checkWebhook(context, request.webhook);
   const { rate, limits: keyLimits } = caller.allowance;
   const estimate =
@@ -135,13 +145,16 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
         : caller.allowance,
     priority: request.priority ?? (wait ? 'high' : 'low'),
     pollable,
-    spec: Object.assign({ webhook }, request.spec, context.tracing),
+    spec: Object.assign({ webhook, metadata, retryOf: retries?.id }, request.spec, context.tracing),
     payload,
     rows,
     group: request.group,
     estimate,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
-    cache: request.cacheMs ? await hashForCache(context, request, request.cacheMs) : undefined,
+    delayMs,
+    retries,
+    // A shared result would come before its time.
+    cache: request.cacheMs && !delayMs ? await hashForCache(context, request, request.cacheMs) : undefined,
     idempotency:
       idempotencyKey === undefined ? undefined : await hashForIdempotency(context, idempotencyKey, request),
   };
@@ -161,8 +174,11 @@ function hasHungUp({ onHangUp }: SubmitContext): boolean {
 export function outputOf(job: Job, context: SubmitContext): Uint8Array {
   const { config, isDraining } = context;
   if (job.state === 'succeeded' && job.output) return job.output;
+  const requestId = job.spec.requestId ?? job.id;
   if (isFinal(job))
-    throw new SluiceError(job.report?.code ?? 'canceled', job.report?.error ?? 'The job was canceled.');
+    throw new SluiceError(job.report?.code ?? 'canceled', job.report?.error ?? 'The job was canceled.', {
+      requestId,
+    });
   if (hasHungUp(context))
     throw new SluiceError('caller_hung_up', 'The caller hung up before the result came.');
   if (isDraining()) {
@@ -176,6 +192,6 @@ export function outputOf(job: Job, context: SubmitContext): Uint8Array {
   throw new SluiceError(
     'wait_timeout',
     `No result came within the wait (at most ${waited}, server.max_wait). To wait longer, create a prediction and poll it.`,
-    { bound: 'server.max_wait' },
+    { bound: 'server.max_wait', requestId },
   );
 }

@@ -5,6 +5,7 @@ import type { RedisLink } from '../redis/link.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import forgetSource from './forget.lua';
 import gatewaysSource from './gateways.lua';
+import pauseSource from './pause.lua';
 import reloadSource from './reload.lua';
 import removal from './removal.lua';
 
@@ -13,6 +14,7 @@ export type HostRequest = { type: 'reload'; id: string } | { type: 'load'; name:
 
 const forget = new Script<{ target: Target }, true>(removal + forgetSource);
 const gateways = new Script<{ reload?: string }, LuaList<string>>(gatewaysSource);
+const pause = new Script<{ target: Target; isPaused: boolean }, number | false>(removal + pauseSource);
 const reload = new Script<{ id: string; outcomes: Record<string, string> }, Record<string, string> | false>(
   reloadSource,
 );
@@ -62,6 +64,10 @@ export class RedisAdministration implements Administration {
 
   async forget(target: Target): Promise<void> {
     await this.link.run(forget, { target });
+  }
+
+  async setPaused(target: Target, isPaused: boolean): Promise<number | undefined> {
+    return (await this.link.run(pause, { target, isPaused })).result || undefined;
   }
 
   async #ask(request: HostRequest): Promise<void> {

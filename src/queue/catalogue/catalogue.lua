@@ -1,4 +1,4 @@
--- Result: { models, versions, upstreams, hosts }, each a list of JSON texts. Only live hosts are listed.
+-- Result: { models, versions, upstreams, hosts }, each a list of JSON texts, and { paused }. Only live hosts are listed.
 
 local hosts = {}
 for _, host in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'hosts:lapse', '(' .. now, '+inf')) do
@@ -9,4 +9,5 @@ return respond({
   versions = redis.call('HVALS', prefix .. 'versions'),
   upstreams = redis.call('HVALS', prefix .. 'upstreams'),
   hosts = hosts,
+  paused = hashOf(prefix .. 'paused'),
 })

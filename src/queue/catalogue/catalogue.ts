@@ -5,7 +5,10 @@ import type { RedisLink } from '../redis/link.ts';
 import { type LuaList, listOf, Script } from '../scripts/script.ts';
 import catalogueSource from './catalogue.lua';
 
-const catalogue = new Script<object, Record<keyof Catalogue, LuaList<string>>>(catalogueSource);
+type Stored = Record<Exclude<keyof Catalogue, 'paused'>, LuaList<string>> & {
+  paused: Record<string, string>;
+};
+const catalogue = new Script<object, Stored>(catalogueSource);
 
 function parseAll<T>(texts: LuaList<string>, nameOf: (entry: T) => string): T[] {
   const entries = listOf(texts).map((text) => parseJson(text) as T);
@@ -23,6 +26,7 @@ export async function readCatalogue(
     models: parseAll(result.models, (model) => model.name),
     upstreams: parseAll(result.upstreams, (upstream) => upstream.name),
     hosts: parseAll(result.hosts, (host) => host.id),
+    paused: Object.fromEntries(Object.entries(result.paused).map(([target, at]) => [target, Number(at)])),
   });
 }
 

@@ -3,4 +3,5 @@
 
 proceedIfFull()
 remove(request.target)
+redis.call('HDEL', prefix .. 'paused', request.target)
 return respond(true)

@@ -3,7 +3,7 @@
 
 import type { Duplex } from 'node:stream';
 import { Accumulator } from '../../core/accumulator.ts';
-import { type Job, newJobId, type Target, withoutVersion } from '../../core/job.ts';
+import { type Job, newJobId, type Target, waitTimeout, withoutVersion } from '../../core/job.ts';
 import type { NewJob, QueueOverview, Submission, Wait } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { RedisJobStore } from '../job-store.ts';
@@ -11,6 +11,7 @@ import { DirectUsage } from '../keys/direct-usage.ts';
 import { RedisUsageReader } from '../keys/usage-reader.ts';
 import { Counters } from '../redis/counters.ts';
 import { chooseSlice } from './choose-slice.ts';
+import { FailureRecords } from './failure-records.ts';
 import { type Answer, SliceClient } from './slice-client.ts';
 
 const overdue: Answer = {
@@ -35,12 +36,13 @@ export class DirectJobStore extends RedisJobStore {
   readonly #counters = new Counters(this.link);
   readonly #usage = new DirectUsage(this.link);
   override readonly usage = new RedisUsageReader(this.link, () => this.#usage.flush());
+  readonly #failures = new FailureRecords(this.link, this.settings);
   readonly #ends = new Accumulator(
     limits.tickMs / 4,
     () => new Map<Target, Ends>(),
     (ends) => this.#count(ends),
   );
-  /** Nobody can ask for a direct call by its id, so counting is as good as random, and quicker. */
+  /** Only its own key or an admin can read a failed call by its id, so counting will do, and is quicker than random. */
   readonly #idStart = newJobId().slice(12);
   #sent = 0;
 
@@ -55,8 +57,10 @@ export class DirectJobStore extends RedisJobStore {
 
   override submit(job: NewJob, wait?: Wait): Promise<Submission> {
     if (!wait || !mayGoDirect(job)) return super.submit(job, wait);
+    const catalogue = this.cache.latest?.catalogue;
+    if (catalogue?.paused[withoutVersion(job.target)]) return super.submit(job, wait);
     const call = { target: job.target, rows: job.rows, bytes: job.payload.length };
-    const slice = chooseSlice(this.#slices, call, (this.cache.latest?.catalogue.hosts.length ?? 0) > 1);
+    const slice = chooseSlice(this.#slices, call, (catalogue?.hosts.length ?? 0) > 1);
     return slice ? this.#send(slice, job, wait) : super.submit(job, wait);
   }
 
@@ -101,7 +105,11 @@ export class DirectJobStore extends RedisJobStore {
     const [id, createdAt] = [this.#idStart + (this.#sent++).toString(16).padStart(12, '0'), Date.now()];
     const ms = Math.min(timeoutMs, wait.timeoutMs);
     const answered = slice.send({ type: 'call', id, target, owner, spec, ms }, job.payload, job.rows);
-    const timer = setTimeout(() => slice.withdraw(id, timeoutMs <= wait.timeoutMs ? overdue : undefined), ms);
+    let hasTimedOut = false;
+    const timer = setTimeout(() => {
+      hasTimedOut = true;
+      slice.withdraw(id, timeoutMs <= wait.timeoutMs ? overdue : undefined);
+    }, ms);
     wait.onHangUp(() => slice.withdraw(id));
     const answer = await answered;
     clearTimeout(timer);
@@ -133,6 +141,11 @@ export class DirectJobStore extends RedisJobStore {
       startedAt: createdAt,
       attempts: 0,
     };
+    if (answer.state === 'failed' || hasTimedOut)
+      await this.#failures.add(
+        { ...sent, report: 'report' in answer ? answer.report : waitTimeout },
+        job.payload,
+      );
     return { job: answer.state === 'withdrawn' ? sent : Object.assign(sent, answer, { finishedAt: now }) };
   }
 }

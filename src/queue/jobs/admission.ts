@@ -1,7 +1,8 @@
 import { type Refusal, refusalError } from '../../core/admission.ts';
+import { encodeText } from '../../core/bytes.ts';
 import type { QueueSettings } from '../../core/config/redis.ts';
 import { messageOf, SluiceError } from '../../core/errors.ts';
-import type { Job } from '../../core/job.ts';
+import { type Job, retriedAlready } from '../../core/job.ts';
 import type { KeyLimits, NewJob, RateStatus, Submission } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { formatBytes } from '../../core/text.ts';
@@ -13,14 +14,14 @@ import admitSource from './admit.lua';
 import { readWhole } from './read.ts';
 import { jobOf, type NewRecord, type View } from './record.ts';
 
-interface Entry extends Pick<NewJob, 'timeoutMs' | 'waitedMs' | 'idempotency'> {
+interface Entry extends Pick<NewJob, 'timeoutMs' | 'delayMs' | 'waitedMs' | 'idempotency' | 'retries'> {
   record: NewRecord;
   allowance: KeyLimits;
   /** Where the payload already lies, in place of the script's argument. */
   staged?: { key: string; bytes: number };
 }
 type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; quota?: RateStatus };
-type Decision = Accepted | { replayed: View } | { reused: true } | Refusal;
+type Decision = Accepted | { replayed: View } | { reused: true } | { retriedAs: string } | Refusal;
 type Result = { now: number; outcomes: Decision[] };
 
 const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(
@@ -46,7 +47,8 @@ export class Admission {
    */
   async admit(id: string, job: NewJob, channel?: string, rerunnable = false): Promise<Submission> {
     const { target, owner, priority, rows, spec, payload, pollable, allowance, timeoutMs, idempotency } = job;
-    const echo = pollable && spec.format === 'json' && payload.length <= limits.echoBytesMax;
+    const { keep_inputs: keepsInputs, keep_results: keepMs } = this.settings;
+    const echo = keepsInputs && pollable && spec.format === 'json' && payload.length <= limits.echoBytesMax;
     const record: NewRecord = {
       id,
       target,
@@ -54,7 +56,9 @@ export class Admission {
       priority,
       rows,
       spec: JSON.stringify(spec),
-      keepMs: pollable ? Math.ceil(this.settings.keep_results) : limits.uncollectedMs,
+      keepMs: Math.ceil(keepMs),
+      dropsInput: !keepsInputs || (!pollable && payload.length > limits.bytesPerWriteMax) || undefined,
+      metadataBytes: spec.metadata === undefined ? undefined : encodeText(spec.metadata).length,
       attemptsMax: limits.attemptsMax,
       pollable: pollable || undefined,
       echo: echo || undefined,
@@ -69,7 +73,9 @@ export class Admission {
       record,
       allowance,
       timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+      delayMs: job.delayMs && Math.ceil(job.delayMs),
       waitedMs: job.waitedMs,
+      retries: job.retries,
       idempotency,
     };
     const [outcome, reply] = await (payload.length > limits.bytesPerWriteMax
@@ -80,6 +86,7 @@ export class Admission {
       const message = 'This Idempotency-Key was already used for a different request. Send a new key.';
       throw new SluiceError('idempotency_key_reused', message, { field: 'Idempotency-Key' });
     }
+    if ('retriedAs' in outcome) throw retriedAlready();
     if ('replayed' in outcome) {
       const first = await readWhole(this.link, outcome.replayed, reply.attached);
       return { job: first ?? jobOf(outcome.replayed, reply.attached) };

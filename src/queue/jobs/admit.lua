@@ -1,8 +1,8 @@
 -- Admits a group of jobs, each on its own merits.
--- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, waitedMs?, idempotency?, staged? }], collected }, then each job's payload.
+-- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, delayMs?, waitedMs?, idempotency?, retries?, staged? }], collected }, then each job's payload.
 -- `collected` names finished jobs whose callers have their results; they make room first.
 -- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
--- or else { replayed: a view }, { reused } or { refused: the bound, … }.
+-- or else { replayed: a view }, { reused }, { retriedAs } or { refused: the bound, … }.
 -- A refused job leaves nothing behind; an accepted one is in its lane with its bytes counted.
 
 -- The part of the queue that one target's backlog cannot take from the others.
@@ -66,19 +66,25 @@ local function admit(entry, payload, order)
     if first then return first.fingerprint == job.fingerprint and { job = first, replayed = true } or { reused = true } end
   end
 
+  local original = entry.retries and loadJob(entry.retries.id)
+  if original and original.retriedAs and entry.retries.onlyOnce then return { retriedAs = original.retriedAs } end
+
   local slot = allowance.rate and schedule(job.owner, allowance) or { delayUs = 0 }
   if slot.delayUs > allowance.maxDelayMs * 1000 then
     return { refused = 'max_delay', limit = allowance.maxDelayMs, delayMs = math.ceil(slot.delayUs / 1000) }
   end
 
+  slot.delayUs = slot.delayUs + (entry.delayMs or 0) * 1000
   local plan = allowance.limits and keyLimits.plan(job, allowance, slot.delayUs)
   if plan and plan.refused then return plan end
+  -- In a full queue a retry takes the room of the input that it copies, and not that of one still to be retried.
+  if original and original.keepsInput then rankInput(original, 0) end
 
   -- The input makes way for the result, unless it is small enough to be kept and echoed.
   -- However large results have been, a job must fit an empty queue.
   local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
   local resultBytes = math.ceil(math.min(job.rows * paceOf(job.target).rowBytes, reserveMax))
-  local bytes = OVERHEAD_BYTES + (job.echo and inputBytes + resultBytes or math.max(inputBytes, resultBytes))
+  local bytes = OVERHEAD_BYTES + (job.metadataBytes or 0) + (job.echo and inputBytes + resultBytes or math.max(inputBytes, resultBytes))
   local bound, limit = boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes)
   if bound then return full(bound, limit, job, bytes) end
   limit = queueLimit(request.maxBytes)
@@ -98,7 +104,13 @@ local function admit(entry, payload, order)
     job.deadline = now + entry.timeoutMs
     setDue(job.id, job.deadline)
   end
-  if job.pollable then redis.call('ZADD', listKey(job.owner), nowUs + order, job.id) end
+  if job.pollable then index.add(job, nowUs + order) end
+  -- Making room may have changed it.
+  original = original and loadJob(original.id)
+  if original then
+    original.retriedAs = job.id
+    saveJob(original)
+  end
   if job.idempotencyKey then redis.call('SET', job.idempotencyKey, job.id) end
   charge(job, bytes)
   if staged then

@@ -1,6 +1,8 @@
 import type { Job } from '../../core/job.ts';
+import { limits } from '../../core/limits.ts';
 import type { RedisLink } from '../redis/link.ts';
 import { Script } from '../scripts/script.ts';
+import inputSource from './input.lua';
 import readSource from './read.lua';
 import { jobOf, type View } from './record.ts';
 
@@ -16,6 +18,7 @@ interface ReadRequest {
 }
 
 const read = new Script<ReadRequest, (View | false)[]>(readSource);
+const input = new Script<{ id: string; owner?: string; attachedBytesMax: number }, View | false>(inputSource);
 
 /** A promise while a large output is being fetched. Null if there is no such job, or its output has just expired. */
 export type Reading = Job | null | Promise<Job | null>;
@@ -44,4 +47,17 @@ export async function readJob(
   // Only now, or the output could have gone before it was fetched.
   if (request.collect) await link.run(read, { ids: [id], collect: true, isFetched: true }).catch(() => {});
   return job;
+}
+
+export async function readInput(link: RedisLink, id: string, owner: string | undefined) {
+  const { result, attached } = await link.run(input, {
+    id,
+    owner,
+    attachedBytesMax: limits.bytesPerWriteMax,
+  });
+  if (!result) return null;
+  const { input: small, ...job } = jobOf(result, attached);
+  const isLarge = !small && job.hasInput;
+  const payload = isLarge ? await link.large.read(link.keys.input(id), result.job.inputBytes) : small;
+  return { job, payload: payload ?? undefined };
 }

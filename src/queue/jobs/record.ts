@@ -16,6 +16,9 @@ export interface NewRecord {
   attemptsMax: number;
   pollable?: true;
   echo?: true;
+  /** Its input goes when it ends, even if it fails. */
+  dropsInput?: true;
+  metadataBytes?: number;
   /** The receiver's origin. */
   webhook?: string;
   watchers?: string[];
@@ -26,7 +29,9 @@ export interface NewRecord {
   rerunnable?: true;
 }
 
-export interface JobRecord extends NewRecord {
+export interface JobRecord
+  extends NewRecord,
+    Pick<Job, 'replyStatus' | 'retriedAs' | 'retries' | 'earlierAttempts' | 'deliveries'> {
   state: JobState;
   attempts: number;
   createdAt: number;
@@ -34,6 +39,9 @@ export interface JobRecord extends NewRecord {
   deadline?: number;
   startedAt?: number;
   finishedAt?: number;
+  inputBytes: number;
+  /** It has ended in an error, and its input is still there. */
+  keepsInput?: true;
   outputBytes?: number;
   /** A `Report` as JSON text. */
   report?: string;
@@ -72,6 +80,14 @@ export function jobOf({ job, position, estimatedWaitMs, input, output }: View, a
     output: output === undefined ? undefined : attached[output],
     report: job.report === undefined ? undefined : JSON.parse(job.report),
     delivery: job.delivery,
+    isPlain: !job.pollable,
+    inputBytes: job.inputBytes,
+    hasInput: job.finishedAt === undefined || job.echo || job.keepsInput,
+    replyStatus: job.replyStatus,
+    retriedAs: job.retriedAs,
+    retries: job.retries,
+    earlierAttempts: job.earlierAttempts,
+    deliveries: job.deliveries,
   };
 }
 

@@ -3,6 +3,7 @@
 
 import type { Job, Priority, Target } from '../../core/job.ts';
 import { limits } from '../../core/limits.ts';
+import { clip } from '../../core/text.ts';
 import type { BullJob } from '../redis/bullmq.ts';
 import type { RedisLink } from '../redis/link.ts';
 import { isOverRequestLimit } from '../redis/request-limit.ts';
@@ -102,6 +103,7 @@ const stream = new Script<{ id: string; token: string }, boolean>(streamSource);
 
 /** One claim stops once it has this much, so a backlog of large inputs is not all read at once. */
 const CLAIM_BYTES_MAX = 16 * 1024 * 1024;
+const CAUSE_CHARS_MAX = 500;
 const RETRY_MS = 100;
 
 export class Lease {
@@ -185,7 +187,12 @@ export class Lease {
   async #write({ outcomes, busyMs, want, busy, skip }: Settlement, leave: boolean): Promise<Claim | null> {
     const blobs: Uint8Array[] = [];
     const encoded = outcomes.map((outcome) => {
-      if (outcome.state === 'queued') return outcome;
+      // Lua's JSON parser refuses half of a surrogate pair.
+      if (outcome.state === 'queued')
+        return {
+          ...outcome,
+          cause: outcome.cause && clip(outcome.cause, CAUSE_CHARS_MAX).replace(/\p{Cs}/gu, ''),
+        };
       const { id, state, report, output } = outcome;
       return { id, state, report: JSON.stringify(report), output: output && blobs.push(output) - 1 };
     });

@@ -4,8 +4,8 @@ import { limits } from '../../core/limits.ts';
 
 export type JobOutcome =
   | { id: string; state: 'succeeded' | 'failed'; report: Report; output?: Uint8Array }
-  /** Back to the front of its lane, or to start again after `delayMs`. It costs no attempt. */
-  | { id: string; state: 'queued'; delayMs?: number; note?: string };
+  /** Back to the front of its lane, or to start again after `delayMs`. `cause` says why, if it was tried. */
+  | { id: string; state: 'queued'; delayMs?: number; note?: string; cause?: string };
 
 /** An id and a report, but for its error. */
 const OVERHEAD_BYTES = 256;

@@ -23,7 +23,7 @@ local function settle()
     elseif job and outcome.state == 'queued' then
       job.note = outcome.note or job.note
       if outcome.delayMs then job.score = nowUs + outcome.delayMs * 1000 end
-      requeue(job)
+      requeue(job, outcome.cause)
     elseif job then
       finish(job, outcome.state, outcome.report, output)
       if output then jobs, rows, bytes = jobs + 1, rows + job.rows, bytes + #output end

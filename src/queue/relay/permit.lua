@@ -88,6 +88,10 @@ pruneFlights()
 for i, call in ipairs(request.calls) do
   local job = leased and currentJob(call.id)
   answers[i] = false
+  if job and job.turn == token and isPaused(plan.target) then
+    detach(job)
+    requeue(job)
+  end
   if job and job.turn == token then
     forgetFlight(job.id)
     buckets[call.model] = buckets[call.model] or reserveBuckets(plan, call.model)

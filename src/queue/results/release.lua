@@ -1,5 +1,5 @@
 -- Tells the queue that callers have stopped waiting: they have their results, or have gone.
--- Request: { ids }. An unfinished job that nobody can poll for is withdrawn.
+-- Request: { ids, report? }. An unfinished job that nobody can poll for is withdrawn; with `report`, it is kept as failed.
 
 local HANG_UP_MEMORY_MS = 1000
 
@@ -19,7 +19,13 @@ for _, id in ipairs(request.ids) do
     markCollected(job)
   elseif job and not job.pollable then
     detach(job)
-    forget(job)
+    if request.report then
+      job.state, job.report, job.finishedAt, job.turn = 'failed', request.report, now, nil
+      storeResult(job)
+      markCollected(job)
+    else
+      forget(job)
+    end
     if job.cache then releaseFollowers(job) end
     count('abandoned', job.target)
     account(job, 'abandoned')

@@ -18,6 +18,7 @@ export class Waiter {
   readonly outcome: Promise<JobResult | null | undefined>;
   /** Until the job is known to be stored, its absence means nothing. */
   stored = false;
+  hasTimedOut = false;
   readAt = Date.now();
   #resolve: ((job: JobResult | null | undefined) => void) | undefined;
   #endsAt: number;
@@ -32,7 +33,7 @@ export class Waiter {
       this.#resolve = resolve;
     });
     this.#endsAt = Date.now() + wait.timeoutMs;
-    this.#timer = setTimeout(() => this.leave(), wait.timeoutMs);
+    this.#timer = setTimeout(() => this.#timeOut(), wait.timeoutMs);
   }
 
   get msLeft(): number {
@@ -44,7 +45,7 @@ export class Waiter {
     if (!this.wait.onChunk) return;
     clearTimeout(this.#timer);
     this.#endsAt = Date.now() + this.wait.timeoutMs;
-    this.#timer = setTimeout(() => this.leave(), this.wait.timeoutMs);
+    this.#timer = setTimeout(() => this.#timeOut(), this.wait.timeoutMs);
     this.wait.onChunk(chunk);
   }
 
@@ -53,6 +54,11 @@ export class Waiter {
     this.#resolve?.(job);
     this.#resolve = undefined;
     this.onLeave(this);
+  }
+
+  #timeOut(): void {
+    this.hasTimedOut = true;
+    this.leave();
   }
 }
 

@@ -38,6 +38,11 @@ local function hashOf(key)
   return hash
 end
 
+-- A model's versions, "model.NAME@VERSION", are counted, found and paused as the model.
+local function withoutVersion(target)
+  return string.match(target, '^model%.[^@]*') or target
+end
+
 -- A full Redis refuses a script only until its first write. Scripts that free memory must get through.
 local function proceedIfFull()
   redis.call('DEL', prefix .. 'nothing')

@@ -26,16 +26,29 @@ local function memoryCeiling()
   return tonumber(ceiling) < 0 and math.huge or tonumber(ceiling)
 end
 
--- Forgets results that their callers already have, oldest first, until `bytes` more fit under `bound`.
+-- Frees one result that its caller already has or, with none left, a failed job's input. False if there is neither.
+local function evictOne(field)
+  local id = redis.call('ZPOPMIN', collectedKey(field))[1]
+  local job = id and loadJob(id)
+  if job and not awaitsDelivery(job) then forget(job) end
+  if id then return true end
+  id = redis.call('ZPOPMIN', prefix .. 'inputs:' .. field)[1]
+  job = id and loadJob(id)
+  if job then
+    rankInput(job, false)
+    charge(job, job.bytes - job.inputBytes)
+    saveJob(job)
+  end
+  return id ~= nil
+end
+
+-- Evicts, oldest first, until `bytes` more fit under `bound`.
 local function makeSpace(field, bytes, bound)
   if bytesOf(field) + bytes <= bound then return true end
   if bytes > bound then return false end
-  -- Every record frees at least its overhead, so the work is in proportion to the job.
+  -- A record frees at least its overhead, so the work is in proportion to the job.
   for _ = 1, EVICTIONS_MIN + bytes / OVERHEAD_BYTES do
-    local id = redis.call('ZPOPMIN', collectedKey(field))[1]
-    if not id then return false end
-    local job = loadJob(id)
-    if job and not awaitsDelivery(job) then forget(job) end
+    if not evictOne(field) then return false end
     if bytesOf(field) + bytes <= bound then return true end
   end
   return false

@@ -4,6 +4,8 @@
 local INLINE_BYTES = 256 * 1024
 local INLINE_BYTES_EACH_SCRIPT = 4 * 1024 * 1024
 local WATCHERS_MAX = 64
+-- A result that nobody can poll for waits this long for its gateway.
+local UNCOLLECTED_MS = 60000
 
 local messages, inlined = {}, 0
 -- By channel: the results that only a message holds.
@@ -52,10 +54,14 @@ end
 -- The result and the need to deliver it become durable together.
 local function storeResult(job, output)
   if output then put(outputKey(job.id), output) end
-  if not job.echo then put(inputKey(job.id), false) end
-  charge(job, OVERHEAD_BYTES + (job.outputBytes or 0) + (job.echo and job.inputBytes or 0))
+  local isError = index.addEnd(job, output)
+  if not job.echo then
+    if isError and not job.dropsInput then rankInput(job, now) else put(inputKey(job.id), false) end
+  end
+  local inputBytes = (job.echo or job.keepsInput) and job.inputBytes or 0
+  charge(job, OVERHEAD_BYTES + (job.metadataBytes or 0) + (job.outputBytes or 0) + inputBytes)
   if job.webhook then oweDelivery(job) end
-  setDue(job.id, now + job.keepMs)
+  setDue(job.id, now + (job.pollable and job.keepMs or UNCOLLECTED_MS))
   job.watchers = nil
   saveJob(job)
 end

@@ -66,7 +66,11 @@ local function queuedIn(target)
   return redis.call('ZCARD', queuedKey(target, 'high')) + redis.call('ZCARD', queuedKey(target, 'low'))
 end
 
--- `high` and `low` are the ready jobs of each priority.
+local function isPaused(target)
+  return redis.call('HEXISTS', prefix .. 'paused', withoutVersion(target)) == 1
+end
+
+-- `high` and `low` are the ready jobs of each priority. A paused target has none.
 local function backlogOf(target)
   local backlog = { queued = 0 }
   for _, priority in ipairs(PRIORITIES) do
@@ -79,6 +83,7 @@ local function backlogOf(target)
     end
     backlog.queued, backlog[priority] = backlog.queued + size, ready
   end
+  if backlog.high + backlog.low > 0 and isPaused(target) then backlog.high, backlog.low = 0, 0 end
   backlog.ready = backlog.high + backlog.low
   return backlog
 end

@@ -9,7 +9,6 @@ local function jobKey(id) return prefix .. 'job:' .. id end
 local function inputKey(id) return prefix .. 'input:' .. id end
 local function outputKey(id) return prefix .. 'output:' .. id end
 local function collectedKey(owner) return prefix .. 'collected:' .. owner end
-local function listKey(owner) return prefix .. 'list:' .. owner end
 
 local function loadJob(id)
   local packed = get(jobKey(id))
@@ -66,10 +65,24 @@ atEnd[#atEnd + 1] = function()
     end
   end
   for target, counts in pairs(counterChanges) do
-    -- A model's versions, "model.NAME@VERSION", count as the model.
-    local plain = string.match(target, '^model%.[^@]*') or target
+    local plain = withoutVersion(target)
     for what, change in pairs(counts) do redis.call('HINCRBY', prefix .. 'counters', what .. '|' .. plain, change) end
   end
+end
+
+-- A failed job's input is kept while there is room, and the lowest `rank` goes first. False drops it.
+local function rankInput(job, rank)
+  for _, key in ipairs({ prefix .. 'inputs:*', prefix .. 'inputs:' .. job.owner }) do
+    if rank then redis.call('ZADD', key, rank, job.id) else redis.call('ZREM', key, job.id) end
+  end
+  job.keepsInput = rank and true or nil
+  if not rank then put(inputKey(job.id), false) end
+end
+
+-- Adds to one of a job's histories, which hold their last ten entries.
+local function addToHistory(job, name, entry)
+  append(job, name, entry)
+  if #job[name] > 10 then table.remove(job[name], 1) end
 end
 
 -- Results that may go early are listed for everyone ("*") and for their owner, like their bytes.
@@ -85,10 +98,10 @@ local function forget(job)
   if job.echo or not isFinal(job) then put(inputKey(job.id), false) end
   if job.outputBytes then put(outputKey(job.id), false) end
   setDue(job.id, false)
-  if job.pollable then
-    redis.call('ZREM', listKey(job.owner), job.id)
-    setCollected(job.id, job.owner, false)
-  end
+  if job.keepsInput then rankInput(job, false) end
+  if job.listedUs then index.remove(job) end
+  if job.listedUs and not job.pollable then redis.call('ZREM', prefix .. 'failures:' .. job.owner, job.id) end
+  if job.listedUs or job.pollable then setCollected(job.id, job.owner, false) end
   if job.idempotencyKey then redis.call('DEL', job.idempotencyKey) end
   charge(job, 0)
 end

@@ -1,6 +1,11 @@
 -- Putting claimed jobs back. They keep their start time, which is the front of their lane.
 
-local function requeue(job)
+-- `cause` is given if this ends an attempt, and not for a job that is only handed back.
+local function requeue(job, cause)
+  if cause then
+    job.retries = (job.retries or 0) + 1
+    addToHistory(job, 'earlierAttempts', { startedAt = job.startedAt, endedAt = now, error = cause })
+  end
   job.state, job.turn, job.startedAt, job.unrepeatable = 'queued', nil, nil, nil
   enterLanes({ job })
   saveJob(job)
@@ -15,7 +20,7 @@ local function recover(job, lost)
   elseif job.attempts >= job.attemptsMax then
     fail(job, 'too_many_attempts', 'The worker holding this job was lost ' .. job.attempts .. ' times.')
   else
-    requeue(job)
+    requeue(job, lost and 'The worker that held it was lost.')
   end
 end
 

@@ -5,6 +5,7 @@ import cache from './cache.lua';
 import capacity from './capacity.lua';
 import finish from './finish.lua';
 import format from './format.lua';
+import index from './index.lua';
 import { keysLibrary } from './keys/library.ts';
 import lanes from './lanes.lua';
 import leases from './leases.lua';
@@ -18,6 +19,7 @@ import view from './view.lua';
 const library = [
   bullmq,
   strings,
+  index,
   records,
   lanes,
   pace,

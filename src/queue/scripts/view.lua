@@ -8,8 +8,8 @@ local outlooks = {}
 local function outlookOf(target)
   outlooks[target] = outlooks[target] or {
     samples = {},
-    -- With no worker, the pace of the last one says nothing of the wait.
-    jobMs = isServed(target) and paceOf(target).jobMs,
+    -- With no worker, or during a pause, the last pace says nothing of the wait.
+    jobMs = isServed(target) and not isPaused(target) and paceOf(target).jobMs,
     holders = math.max(1, holdersOf(target)),
     running = runningTotal(target),
     high = readyIn(queuedKey(target, 'high')),
@@ -66,12 +66,11 @@ end
 -- Outputs past this many bytes in one reply are left out, and jobs/read.ts fetches them apart from small calls.
 local outputRoom = 512 * 1024
 
-local function viewOf(job, withBytes)
+local function viewOf(job, withOutput)
   local view = { job = job }
   view.position, view.estimatedWaitMs = outlookFor(job)
-  if not withBytes then return view end
   view.input = job.echo and attach(get(inputKey(job.id))) or nil
-  if not isFinal(job) or not job.outputBytes then return view end
+  if not withOutput or not isFinal(job) or not job.outputBytes then return view end
   if job.outputBytes > outputRoom then
     view.isOutputLeftOut = true
   else
@@ -82,6 +81,15 @@ end
 
 -- The caller has the result: it may now go early, if memory runs short.
 local function markCollected(job)
-  if not job.pollable then return forget(job) end
+  if not job.pollable and not job.listedUs then return forget(job) end
+  if not job.pollable then
+    -- A plain call that failed. Only each key's latest are kept, so that one key's cannot push out another's.
+    local key, FAILURES_MAX = prefix .. 'failures:' .. job.owner, 1000
+    redis.call('ZADD', key, job.listedUs, job.id)
+    setDue(job.id, job.finishedAt + job.keepMs)
+    setCollected(job.id, job.owner, true)
+    local oldest = redis.call('ZCARD', key) > FAILURES_MAX and loadJob(redis.call('ZPOPMIN', key)[1])
+    return oldest and forget(oldest)
+  end
   if not job.idempotencyKey and not awaitsDelivery(job) then setCollected(job.id, job.owner, true) end
 end

@@ -22,7 +22,14 @@ function describeModels({ models }: Status): string[][] {
     ['MODEL', 'STATE', ...trafficHeadings, 'BATCH', 'LOADS', 'VERSION'],
     ...models.map((model) => {
       const { name, state, max_batch, loads, version } = model;
-      return [name, state, ...trafficOf(model), max_batch ?? '-', loads, version.slice(0, 12)];
+      return [
+        name,
+        model.paused ? `${state}, paused` : state,
+        ...trafficOf(model),
+        max_batch ?? '-',
+        loads,
+        version.slice(0, 12),
+      ];
     }),
   ]);
   const remarks = models.flatMap(
@@ -114,7 +121,12 @@ function describeUpstreams({ upstreams }: Status): string[] {
     ...formatTable([
       ['UPSTREAM', 'STATE', ...trafficHeadings, 'USED'],
       ...upstreams.flatMap((upstream) => [
-        [upstream.name, describePace(upstream), ...trafficOf(upstream), describeUse(upstream.use)],
+        [
+          upstream.name,
+          upstream.paused ? 'paused until resumed' : describePace(upstream),
+          ...trafficOf(upstream),
+          describeUse(upstream.use),
+        ],
         ...partsOf(upstream),
       ]),
     ]),

@@ -14,12 +14,19 @@ import { parsePrefer } from '../../http/headers.ts';
 import { jsonReply, originOf } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { withUploads } from '../../inputs/uploads.ts';
+import { listSchema } from '../../jobs/filters.ts';
+import { presentInput, whyInputIsGone } from '../../jobs/input.ts';
+import { listJobs } from '../../jobs/list.ts';
+import { retryJob } from '../../jobs/retry.ts';
+import { predictionFor } from '../../jobs/views.ts';
 import { type Details, header, idIn, RouteGroup, submitting } from '../../openapi/route-group.ts';
+import type { Caller } from '../../submit/context.ts';
+import { delayMsOf, metadataOf } from '../../submit/extras.ts';
 import { type ModelRequest, submitToModel } from '../../submit/models.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
 import { jobHeaders, type ReplyHeaders } from '../../submit/reply-headers.ts';
 import { refuseClientSettings } from '../replicate/client-settings.ts';
-import { createPredictionSchema, listPredictionsSchema } from './schemas.ts';
+import { createPredictionSchema } from './schemas.ts';
 
 /** Clients time out soon after the wait that they asked for. */
 const EARLY_MS = 50;
@@ -45,9 +52,19 @@ function namedIn(...references: (string | null | undefined)[]): { name: string; 
 }
 
 export function decodeCreation(body: Uint8Array, nameInPath: string | undefined) {
-  const { model, version, input, priority, webhook } = validate(createPredictionSchema, parseJson(body));
+  const { model, version, input, priority, webhook, metadata, delay } = validate(
+    createPredictionSchema,
+    parseJson(body),
+  );
   refuseClientSettings(input);
-  return { named: namedIn(nameInPath, model, version), payload: encodeJson(input), priority, webhook };
+  const extras = { metadata: metadataOf(metadata), delayMs: delayMsOf(delay) };
+  return {
+    named: namedIn(nameInPath, model, version),
+    payload: encodeJson(input),
+    priority,
+    webhook,
+    ...extras,
+  };
 }
 
 async function createPrediction(c: Context, gateway: Gateway): Promise<Response> {
@@ -65,6 +82,8 @@ async function createPrediction(c: Context, gateway: Gateway): Promise<Response>
     waitMs: wait.waitMs,
     priority: body.priority ?? undefined,
     webhook: body.webhook ?? undefined,
+    metadata: body.metadata,
+    delayMs: body.delayMs,
   };
   const { job, headers } = await withUploads(context, request, submitToModel);
   const prediction = predictionOf(job, originOf(c, gateway));
@@ -73,23 +92,43 @@ async function createPrediction(c: Context, gateway: Gateway): Promise<Response>
   return jsonReply(prediction, 201, { ...headers, ...wait.headers, location: prediction.urls.get });
 }
 
-/** A time with no offset is UTC, not the gateway's own zone. */
-const msOf = (instant: string) => Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(instant) ? instant : `${instant}Z`);
-
 async function listPredictions(c: Context, gateway: Gateway) {
   const caller = authenticate(c, gateway);
-  const { created_after, created_before, cursor } = validate(listPredictionsSchema, c.req.query());
-  const { jobs, next } = await gateway.store(c).list(caller.name, {
-    before: cursor ? Number(cursor) : created_before ? msOf(created_before) : undefined,
-    after: created_after ? msOf(created_after) : undefined,
-  });
-  const origin = originOf(c, gateway);
-  const nextQuery = new URLSearchParams({ cursor: String(next), ...(created_after && { created_after }) });
+  const { jobs, next } = await listJobs(c, gateway, 'whole', caller);
   return {
     previous: null,
-    next: next === undefined ? null : `${origin}/v1/predictions?${nextQuery}`,
-    results: jobs.map((job) => predictionOf(job, origin)),
+    next,
+    results: jobs.map((job) => predictionFor(caller, job, originOf(c, gateway))),
   };
+}
+
+/** An admin reaches every key's jobs. Its own are tried first, since only an owner collects a result. */
+function asOwnerOrAdmin<T>({ name, admin }: Caller, use: (owner: string | null) => Promise<T>): Promise<T> {
+  return use(name).catch((error) => {
+    if (admin && error instanceof SluiceError && error.code === 'prediction_not_found') return use(null);
+    throw error;
+  });
+}
+
+async function readInput(c: Context, gateway: Gateway): Promise<Response> {
+  const { name, admin } = authenticate(c, gateway);
+  const { job, payload } = await gateway.store(c).readInput(idIn(c), admin ? null : name);
+  if (!payload) throw new SluiceError('input_not_kept', `This prediction's input is gone. ${whyInputIsGone}`);
+  const { type, body } = await gateway.platform.runStep(
+    payload.length,
+    presentInput,
+    payload,
+    job.spec.format,
+  );
+  const headers = { 'content-type': type, 'x-content-type-options': 'nosniff', 'cache-control': 'no-store' };
+  return new Response(body, { headers });
+}
+
+async function retry(c: Context, gateway: Gateway): Promise<Response> {
+  const context = readSubmitContext(c, gateway);
+  const { job, headers } = await retryJob(context, idIn(c));
+  const prediction = predictionFor(context.caller, job, context.origin);
+  return jsonReply(prediction, 201, { ...headers, location: prediction.urls.get });
 }
 
 const createRoutes = ['', '/models/:owner/:name', '/deployments/:owner/:name'].map(
@@ -101,7 +140,9 @@ const creating: Details = {
   body: createPredictionSchema,
   replies: { 201: 'prediction' },
 };
-const listing = { query: listPredictionsSchema, reply: 'predictionPage' } as const;
+const retrying: Details = { headers: submitting, replies: { 201: 'prediction' } };
+const reading: Details = { reply: { 'application/json': z.unknown(), '*/*': null } };
+const listing = { query: listSchema, reply: 'predictionPage' } as const;
 
 export function predictionRoutes(gateway: Gateway): RouteGroup {
   return new RouteGroup(gateway, 'Predictions')
@@ -114,18 +155,25 @@ export function predictionRoutes(gateway: Gateway): RouteGroup {
       'Poll a prediction',
       { headers: waiting, reply: 'prediction' },
       async (c) => {
-        const { name } = authenticate(c, gateway);
+        const caller = authenticate(c, gateway);
         const { waitMs, headers } = preferredWait(c, gateway);
         const onHangUp = (stop: () => void) => gateway.platform.onHangUp(c, stop);
         const wait = waitMs === undefined ? undefined : { timeoutMs: waitMs, onHangUp };
-        const job = await gateway.store(c).read(idIn(c), name, wait);
+        const job = await asOwnerOrAdmin(caller, (owner) => gateway.store(c).read(idIn(c), owner, wait));
         const all = { ...jobHeaders(job), ...headers, 'cache-control': 'no-store' };
-        return jsonReply(predictionOf(job, originOf(c, gateway)), 200, all);
+        return jsonReply(predictionFor(caller, job, originOf(c, gateway)), 200, all);
       },
     )
+    .add('GET /v1/predictions/:id/input', 'Its whole input, or relayed request', reading, (c) =>
+      readInput(c, gateway),
+    )
+    .add('POST /v1/predictions/:id/retry', 'Create a prediction with the same input', retrying, (c) =>
+      retry(c, gateway),
+    )
     .json('POST /v1/predictions/:id/cancel', 'Cancel a prediction', 'prediction', async (c) => {
-      const job = await gateway.store(c).cancel(idIn(c), authenticate(c, gateway).name);
-      return predictionOf(job, originOf(c, gateway));
+      const caller = authenticate(c, gateway);
+      const job = await gateway.store(c).cancel(idIn(c), caller.admin ? null : caller.name);
+      return predictionFor(caller, job, originOf(c, gateway));
     })
     .json('POST /v1/predictions/:id/redeliver', 'Send its webhook again', 'prediction', async (c) => {
       const job = await gateway.store(c).redeliver(idIn(c), authenticate(c, gateway).name);

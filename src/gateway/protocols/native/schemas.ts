@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isRecordList } from '../../../core/input/records.ts';
 import { isJsonObject, type JsonObject } from '../../../core/json.ts';
-import { boundedList, cursor, text } from '../../http/validation.ts';
+import { boundedList, text } from '../../http/validation.ts';
 
 /** Unknown keys are tolerated, because Replicate's clients send some. */
 export const createPredictionSchema = z.object(
@@ -19,6 +19,11 @@ export const createPredictionSchema = z.object(
         error: '"completed" among the events, since Sluice sends no other',
       })
       .nullish(),
+    metadata: z.unknown().optional().describe('Any JSON, to be echoed on the prediction.'),
+    delay: z
+      .union([z.number(), z.string()], { error: 'seconds or a duration such as "1h30m"' })
+      .nullish()
+      .describe('Puts its start off: seconds, or a duration such as `1h30m`.'),
     priority: z
       .enum(['high', 'low'], { error: '"high" or "low"' })
       .nullish()
@@ -26,11 +31,3 @@ export const createPredictionSchema = z.object(
   },
   { error: 'a JSON object' },
 );
-
-const instant = z.iso.datetime({ offset: true, local: true, error: 'a time such as 2030-01-31T12:00:00Z' });
-
-export const listPredictionsSchema = z.object({
-  created_after: instant.optional(),
-  created_before: instant.optional(),
-  cursor,
-});
