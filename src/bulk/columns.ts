@@ -1,48 +1,47 @@
 // Which of a table's columns make each of a model's inputs.
 import { messageOf, SetupError } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseJson } from '../core/json.ts';
-import { elementCount, formatShape, type TensorSpec } from '../core/tensor/tensor.ts';
+import { type DataType, formatShape, type TensorSpec } from '../core/tensor/tensor.ts';
 import { clip, counted, quote } from '../core/text.ts';
-import { decimalMarkOf, elementOf } from './numbers.ts';
-import { fold, indexOfName, inputNames, type Reading, sourceNames } from './row.ts';
+import { elementOf, isGuessed, type Notation, notationOf } from './numbers.ts';
+import {
+  fold,
+  indexOfName,
+  inputNames,
+  type Reading,
+  sourceNames,
+  textReader,
+  withoutFeatures,
+} from './row.ts';
+import { nest, rowShape } from './row-shape.ts';
 import type { TableLayout } from './table-layout.ts';
 
-type Field = [name: string, read: (cells: string[]) => Json];
+/** A cell that is not a string has its type already, and is sent as it is. */
+type Field = [name: string, read: (cells: Json[], line?: number) => Json];
 
 const listed = (names: string[]) => clip(names.join(', '), 300);
 const isList = (cell: string) => cell.trimStart().startsWith('[');
 
-/** The lists that one row makes, with the batch dimension left out; undefined if `count` values cannot. */
-function rowShape({ shape }: TensorSpec, count: number): number[] | undefined {
-  if (!shape) return [count];
-  const dims = typeof shape[0] === 'string' || shape[0] === 1 ? shape.slice(1) : shape;
-  const fixed = dims.filter((dim) => typeof dim === 'number');
-  const sizes = dims.map((dim) => (typeof dim === 'number' ? dim : Math.floor(count / elementCount(fixed))));
-  return dims.length - fixed.length <= 1 && elementCount(sizes) === count ? sizes : undefined;
-}
-
-function nest(values: Json[], [length, ...inner]: number[]): Json {
-  if (length === undefined) return values[0] ?? null;
-  if (inner.length === 0) return values;
-  const step = values.length / length;
-  return Array.from({ length }, (_, index) => nest(values.slice(index * step, (index + 1) * step), inner));
-}
-
 export class Columns {
   readonly #names: string[];
   readonly #fields: Field[];
+  readonly #text: ReturnType<typeof textReader>;
+  #hasToldOfGuess = false;
   /** -1 if there is none. */
   readonly idIndex: number;
+  /** The indexes of those that make the input. */
+  readonly used = new Set<number>();
 
   constructor(
     readonly layout: TableLayout,
-    readonly reading: Reading,
+    private reading: Reading,
   ) {
     const { model, flags } = reading;
+    this.#text = textReader(reading);
     this.#names = layout.top.cells.map((cell, index) => (layout.hasHeader ? cell.trim() : String(index + 1)));
     this.idIndex = flags.id === undefined ? indexOfName(this.#names, 'id') : this.#require(flags.id, '--id');
     if (model.task === 'tensor') {
-      this.#fields = model.signature?.inputs.map((spec, index) => this.#tensorField(spec, index)) ?? [];
+      this.#fields = this.#tensorFields();
     } else if (model.task === 'custom' && flags.column === undefined) {
       this.#fields = this.#everyField();
     } else {
@@ -53,33 +52,68 @@ export class Columns {
     }
   }
 
-  inputOf(cells: string[]): JsonObject {
-    return Object.fromEntries(this.#fields.map(([name, read]) => [name, read(cells)]));
+  inputOf(cells: Json[], line?: number): JsonObject {
+    return Object.fromEntries(this.#fields.map(([name, read]) => [name, read(cells, line)]));
   }
 
   #require(name: string, option = '--column'): number {
     const index = indexOfName(this.#names, name);
     if (index >= 0) return index;
-    const { top, hasHeader } = this.layout;
+    const { top, hasHeader, isTyped } = this.layout;
+    const found = hasHeader
+      ? `${isTyped ? 'The file' : `Line ${top.line}`} names`
+      : 'With no header they are';
+    const otherwise =
+      this.reading.model.task === 'tensor' ? 'add it' : 'add --format text if each line is one input';
     throw new SetupError(
-      `There is no column ${quote(name)}. ${hasHeader ? `Line ${top.line} names` : 'With no header they are'}: ` +
-        `${listed(this.#names)}. Choose with ${option}, or add --format text if each line is one input.`,
+      `There is no column ${quote(name)}. ${found}: ${listed(this.#names)}. Choose with ${option}, or ${otherwise}.`,
     );
   }
 
-  #cell(index: number, read: (cell: string) => Json): Field[1] {
-    return (cells) => {
+  #cell(index: number, read: (cell: string, line?: number) => Json): Field[1] {
+    this.used.add(index);
+    return (cells, line) => {
+      const { [index]: cell = '' } = cells;
       try {
-        return read(cells[index] ?? '');
+        return typeof cell === 'string' ? read(cell, line) : cell;
       } catch (error) {
         throw new Error(`Column ${this.#names[index]}: ${messageOf(error)}`);
       }
     };
   }
 
-  #markOf(indexes: number[]) {
-    const cells = this.layout.sample.flatMap((record) => indexes.map((index) => record.cells[index] ?? ''));
-    return this.reading.flags.decimal ?? decimalMarkOf(cells);
+  #notationOf(indexes: number[]): Notation {
+    const { sample, delimiter } = this.layout;
+    const { decimal } = this.reading.flags;
+    if (decimal) return { mark: decimal, basis: 'known' };
+    const own = sample.flatMap(({ cells }) => indexes.map((index) => cells[index] ?? ''));
+    return notationOf(
+      own,
+      sample.flatMap(({ cells }) => cells),
+      delimiter,
+    );
+  }
+
+  #element(cell: string, line: number | undefined, type: DataType, notation: Notation): Json {
+    if (type === 'string') return this.#text(cell, line);
+    const element = elementOf(cell, type, notation);
+    if (!this.#hasToldOfGuess && isGuessed(cell, notation)) {
+      this.#hasToldOfGuess = true;
+      this.reading.note(
+        `Taking the point in ${quote(cell)} as a decimal mark. If it separates thousands, export plain numbers.`,
+      );
+    }
+    return element;
+  }
+
+  #elementsAt(indexes: number[], type: DataType): Field[1][] {
+    const notation = this.#notationOf(indexes);
+    const isNumeric = type !== 'bool' && type !== 'string';
+    return indexes.map((index) => {
+      const read = this.#cell(index, (cell, line) => this.#element(cell, line, type, notation));
+      return (cells, line) =>
+        isNumeric && typeof cells[index] === 'boolean' ? Number(cells[index]) : read(cells, line);
+    });
   }
 
   /** A cell is text, unless the model's example has something else in its place. */
@@ -87,14 +121,14 @@ export class Columns {
     const { task, example } = this.reading.model;
     const like =
       task === 'custom' && isJsonObject(example) && Object.hasOwn(example, name) ? example[name] : '';
-    const mark = this.#markOf([index]);
-    const read = (cell: string): Json => {
+    const notation = this.#notationOf([index]);
+    const read = (cell: string, line?: number): Json => {
       if (task === 'rerank' && name === 'documents')
-        return /^\s*\[\s*["']/.test(cell) ? parseJson(cell, 'it') : [cell];
-      if (typeof like === 'string') return cell.trim();
+        return /^\s*\[\s*["']/.test(cell) ? parseJson(cell, 'it') : [this.#text(cell, line)];
+      if (typeof like === 'string') return this.#text(cell, line);
       if (typeof like === 'object') return parseJson(cell, 'it');
-      if (typeof like === 'boolean') return elementOf(cell, 'bool', mark);
-      return elementOf(cell, /^\s*-?\d+\s*$/.test(cell) ? 'int64' : 'float64', mark);
+      const type = typeof like === 'boolean' ? 'bool' : /^\s*[+-]?\d+\s*$/.test(cell) ? 'int64' : 'float64';
+      return this.#element(cell, line, type, notation);
     };
     return [name, this.#cell(index, read)];
   }
@@ -104,6 +138,26 @@ export class Columns {
     return this.#names
       .filter(Boolean)
       .map((name) => this.#field(known[indexOfName(known, name)] ?? name, this.#require(name)));
+  }
+
+  #tensorFields(): Field[] {
+    const { model, flags } = this.reading;
+    const { inputs = [], optional = [] } = model.signature ?? {};
+    const has = (name: string) => indexOfName(this.#names, name) >= 0;
+    const [only] = inputs;
+    const isByName = this.layout.hasHeader && only?.features && (!has(only.name) || only.features.some(has));
+    if (only?.features && (isByName || flags.column !== undefined)) {
+      const indexes = sourceNames(this.reading).map((name) => this.#require(name));
+      return this.#elementsAt(indexes, only.type).map((read, at) => [only.features?.[at] ?? '', read]);
+    }
+    this.reading = withoutFeatures(this.reading);
+    const given = optional
+      .filter(({ name }) => has(name))
+      .map((spec) => this.#tensorField(spec, [this.#require(spec.name)]));
+    return [
+      ...inputs.map((spec, position) => this.#tensorField(spec, this.#tensorColumns(spec.name, position))),
+      ...given,
+    ];
   }
 
   /** Those that --column lists; or one of its name; or x0, x1, …; or, for a model's only input, all. */
@@ -116,15 +170,24 @@ export class Columns {
         : sourceNames(this.reading).slice(position, position + 1);
       return chosen.map((each) => this.#require(each));
     }
-    // pandas writes its index under no name, and reads it back as "Unnamed: 0".
-    const isFeature = (each: string, index: number) =>
-      index !== this.idIndex &&
-      !/^(unnamed: \d+)?$/i.test(each) &&
-      (this.layout.hasHeader || this.layout.sample.some(({ cells }) => cells[index]?.trim()));
-    const all = this.#names.flatMap((each, index) => (isFeature(each, index) ? index : []));
+    const spec = model.signature?.inputs[position];
+    const isOptional = (each: string) =>
+      model.signature?.optional?.some((input) => fold(input.name) === fold(each));
+    // pandas writes its index under no name, reads it back as "Unnamed: 0", and has a third name for Parquet.
+    const named = this.#names.flatMap((each, index) =>
+      index === this.idIndex || /^(unnamed: \d+|__index_level_\d+__)?$/i.test(each) || isOptional(each)
+        ? []
+        : index,
+    );
+    // With no header, a column that is always empty is a margin, unless the input needs just that many.
+    const isExact =
+      spec?.shape?.slice(1).every((dim) => typeof dim === 'number') && rowShape(spec, named.length);
+    const all = named.filter(
+      (index) =>
+        this.layout.hasHeader || isExact || this.layout.sample.some(({ cells }) => cells[index]?.trim()),
+    );
     const own = indexOfName(this.#names, name);
     const holdsLists = this.layout.sample.some(({ cells }) => isList(cells[own] ?? ''));
-    const spec = model.signature?.inputs[position];
     // Columns x, y and z are three features, even if the input happens to be called x.
     if (own >= 0 && (!isOnly || holdsLists || !spec || !rowShape(spec, all.length))) return [own];
 
@@ -137,18 +200,18 @@ export class Columns {
     if (!isOnly) return [this.#require(name)];
     if (this.layout.hasHeader) {
       this.reading.note(
-        `${quote(name)} takes these columns, in order: ${listed(all.map((at) => this.#names[at] ?? ''))}.`,
+        `${quote(name)} takes these columns, in order: ${listed(all.map((at) => this.#names[at] ?? ''))}. ` +
+          "To match them by name, set the model's `features`.",
       );
     }
     return all;
   }
 
-  #tensorField(spec: TensorSpec, position: number): Field {
-    const indexes = this.#tensorColumns(spec.name, position);
+  #tensorField(spec: TensorSpec, indexes: number[]): Field {
     const [first = 0] = indexes;
     if (
       indexes.length === 1 &&
-      spec.type !== 'string' &&
+      (spec.type !== 'string' || this.layout.isTyped) &&
       this.layout.sample.some(({ cells }) => isList(cells[first] ?? ''))
     ) {
       return [spec.name, this.#cell(first, (cell) => parseJson(cell, 'it'))];
@@ -160,13 +223,12 @@ export class Columns {
           `(${listed(indexes.map((index) => this.#names[index] ?? ''))}). List the right ones with --column a,b,c.`,
       );
     }
-    const mark = this.#markOf(indexes);
-    const readers = indexes.map((index) => this.#cell(index, (cell) => elementOf(cell, spec.type, mark)));
+    const readers = this.#elementsAt(indexes, spec.type);
     return [
       spec.name,
-      (cells) =>
+      (cells, line) =>
         nest(
-          readers.map((read) => read(cells)),
+          readers.map((read) => read(cells, line)),
           shape,
         ),
     ];

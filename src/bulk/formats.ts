@@ -6,7 +6,16 @@ import { counted, formatBytes } from '../core/text.ts';
 import { Columns } from './columns.ts';
 import { isBlank, type Line, linesOf, peek } from './lines.ts';
 import { recordsOf } from './records.ts';
-import { badRow, fold, type Reading, type Row, type RowFlags, rowOf, sourceNames } from './row.ts';
+import {
+  badRow,
+  fold,
+  type Reading,
+  type Row,
+  type RowFlags,
+  rowOf,
+  sourceNames,
+  textReader,
+} from './row.ts';
 import { detectLayout, filled } from './table-layout.ts';
 
 type Format = NonNullable<RowFlags['format']>;
@@ -27,11 +36,12 @@ export function jsonIn(text: string): Json | undefined {
   }
 }
 
-function eachLine(read: (text: string) => Json): Reader {
+function eachLine(readerFor: (reading: Reading) => (text: string, line: number) => Json): Reader {
   return async function* (lines, reading) {
+    const read = readerFor(reading);
     const rowAt = ({ number, text, problem }: Line) => {
       try {
-        return problem ? badRow(number, problem) : rowOf(read(text), reading, number);
+        return problem ? badRow(number, problem) : rowOf(read(text, number), reading, number);
       } catch (error) {
         return badRow(number, messageOf(error));
       }
@@ -75,25 +85,38 @@ const tableRows: Reader = async function* (lines, reading) {
   const header =
     hasHeader && width > 1 && !top.cells.some((cell) => /^\d+$/.test(cell)) ? top.cells.join() : undefined;
 
+  let hasToldOfEmptyRow = false;
+
   async function* body() {
     for await (const line of whole) if (line.number >= top.line) yield line;
   }
   for await (const record of recordsOf(body(), delimiter)) {
     const { line, cells, problem } = record;
+    const isEmpty = filled(record).length === 0;
+    // pandas writes a row of missing values just as a spreadsheet writes a blank one.
+    if (isEmpty && !hasToldOfEmptyRow && model.task === 'tensor' && cells.length === width) {
+      hasToldOfEmptyRow = true;
+      reading.note(
+        `Skipping rows with every cell empty, such as line ${line}. To send one, write NaN in a cell.`,
+      );
+    }
     // Joined files repeat their header.
-    if ((hasHeader && line === top.line) || filled(record).length === 0 || cells.join() === header) continue;
+    if ((hasHeader && line === top.line) || isEmpty || cells.join() === header) continue;
     const isRagged = cells.length < width || cells.slice(width).some((cell) => /\S/.test(cell));
     const ragged = `Expected ${counted(width, 'cell')}, like line ${top.line}, got ${cells.length}. A cell that holds the delimiter needs quotes.`;
     if (problem || isRagged) yield badRow(line, problem ?? ragged);
     else if (model.task === 'tensor' && TOTALS.test(cells[0] ?? ''))
       yield badRow(line, 'This is a row of totals. Remove it.');
-    else yield { line, id: cells[columns.idIndex], input: () => columns.inputOf(cells) };
+    else {
+      const id = cells[columns.idIndex];
+      yield { line, id: reading.flags.keepText ? id : id?.trim(), input: () => columns.inputOf(cells, line) };
+    }
   }
 };
 
 const readers: Record<Format, Reader> = {
-  jsonl: eachLine((text) => parseJson(text.trim(), 'The line')),
-  text: eachLine((text) => text.trim()),
+  jsonl: eachLine(() => (text) => parseJson(text.trim(), 'The line')),
+  text: eachLine(textReader),
   json: documentRows,
   csv: tableRows,
 };

@@ -7,6 +7,8 @@ import { formatBytes } from '../core/text.ts';
 export interface Line {
   number: number;
   text: string;
+  /** What ended the line before it, which a quoted cell may hold. */
+  breakBefore?: string;
   /** Why `text` cannot be trusted. */
   problem?: string;
 }
@@ -19,7 +21,7 @@ const otherFormats: [opening: string, advice: string][] = [
   ['PK\x03\x04', 'a spreadsheet or a ZIP archive. Save it as CSV, or unpack it'],
   ['\xd0\xcf\x11\xe0', 'an Excel workbook. Save it as CSV'],
   ['\x1f\x8b', 'compressed. Unpack it, or pipe it through zcat'],
-  ['PAR1', 'a Parquet file. Save it as CSV or JSON Lines'],
+  ['PAR1', 'Parquet, which cannot be read as a stream or as text. Name the file itself, with no --format'],
   ['\x93NUM', 'a NumPy file. Save it as CSV or JSON Lines'],
   ['%PDF', 'a PDF. Save its text as a text file'],
   ['\xff\xfe\0\0', 'UTF-32. Save it as UTF-8'],
@@ -75,16 +77,19 @@ function lineOf(number: number, raw: string, isDecoded: boolean): Line {
 export async function* linesOf(bytes: AsyncIterable<Buffer>, encoding?: string): AsyncGenerator<Line> {
   const { head, whole } = await peek(bytes, (chunks) => Buffer.concat(chunks).length >= SNIFFED_BYTES);
   const decoder = decoderFor(Buffer.concat(head).toString('latin1', 0, SNIFFED_BYTES), encoding);
-  let [number, unfinished, endedInReturn] = [0, '', false];
+  let [number, unfinished, breakBefore, endedInReturn] = [0, '', '', false];
+  const finishLine = () => ({ ...lineOf(++number, unfinished, decoder !== undefined), breakBefore });
   for await (const chunk of whole) {
     const text = decoder?.decode(chunk, { stream: true }) ?? chunk.toString('latin1');
     if (text === '') continue;
-    const [first = '', ...others] = text.slice(endedInReturn && text[0] === '\n' ? 1 : 0).split(/\r\n?|\n/);
+    const endsBreak = endedInReturn && text[0] === '\n';
+    if (endsBreak) breakBefore = '\r\n';
+    const pieces = text.slice(Number(endsBreak)).split(/(\r\n?|\n)/);
     endedInReturn = text.endsWith('\r');
-    unfinished += first;
-    for (const next of others) {
-      yield lineOf(++number, unfinished, decoder !== undefined);
-      unfinished = next;
+    unfinished += pieces[0];
+    for (let at = 1; at < pieces.length; at += 2) {
+      yield finishLine();
+      [breakBefore = '', unfinished = ''] = pieces.slice(at, at + 2);
     }
     if (unfinished.length > LINE_BYTES_MAX) {
       throw new SetupError(
@@ -93,7 +98,7 @@ export async function* linesOf(bytes: AsyncIterable<Buffer>, encoding?: string):
     }
   }
   unfinished += decoder?.decode() ?? '';
-  if (unfinished) yield lineOf(number + 1, unfinished, decoder !== undefined);
+  if (unfinished) yield finishLine();
 }
 
 export const isBlank = ({ text }: Line): boolean => !/\S/.test(text);

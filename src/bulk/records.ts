@@ -12,24 +12,28 @@ export interface CsvRecord {
 /** A quoted cell may hold a long document. Past this, its closing quote is taken to be missing. */
 const RECORD_LINES_MAX = 10_000;
 
-function cellsOf(text: string, delimiter: string, relaxed = false): string[] | 'unclosed' | 'malformed' {
+function cellsOf(text: string, delimiter: string): string[] | 'unclosed' | 'malformed' {
   if (!text.includes('"')) return text.split(delimiter);
-  try {
-    // Trimming lets a space stand between a delimiter and a quote.
-    const options = {
-      delimiter,
-      record_delimiter: '\n',
-      relax_quotes: relaxed,
-      trim: !relaxed && delimiter !== '\t',
-    };
-    const [cells = [], another] = parse(text, options);
-    return another ? 'malformed' : cells;
-  } catch (error) {
-    if ((error as CsvError).code === 'CSV_QUOTE_NOT_CLOSED') return 'unclosed';
-    // A quote inside a bare cell, as in 5" nail, is only a character.
-    return relaxed || text.includes('\n') ? 'malformed' : cellsOf(text, delimiter, true);
+  // A space may stand between a delimiter and a quote, and a quote in a bare cell, as in 5" nail, is only a character.
+  const leniencies = [
+    {},
+    { trim: delimiter !== '\t' },
+    ...(/[\r\n]/.test(text) ? [] : [{ relax_quotes: true }]),
+  ];
+  for (const leniency of leniencies) {
+    try {
+      const options = { delimiter, record_delimiter: ['\r\n', '\n', '\r'], ...leniency };
+      const [cells = [], another] = parse(text, options);
+      return another ? 'malformed' : cells;
+    } catch (error) {
+      if ((error as CsvError).code === 'CSV_QUOTE_NOT_CLOSED') return 'unclosed';
+    }
   }
+  return 'malformed';
 }
+
+const joined = (lines: Line[]) =>
+  lines.map(({ text, breakBefore }, at) => (at > 0 ? breakBefore : '') + text).join('');
 
 export async function* recordsOf(
   lines: AsyncIterable<Line> | Line[],
@@ -46,7 +50,7 @@ export async function* recordsOf(
       const line = await next();
       if (!line) break;
       taken.push(line);
-      if (line.text.includes('"')) cells = cellsOf(taken.map(({ text }) => text).join('\n'), delimiter);
+      if (line.text.includes('"')) cells = cellsOf(joined(taken), delimiter);
     }
     if (Array.isArray(cells)) {
       yield { line: first.number, cells, problem: taken.find(({ problem }) => problem)?.problem };

@@ -2,6 +2,7 @@
 
 import type { ModelEntry } from '../core/catalogue.ts';
 import { messageOf, SetupError } from '../core/errors.ts';
+import { columnsOf, isRecordList } from '../core/input/records.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import type { Signature } from '../core/tensor/tensor.ts';
 import { clip, describe, quote } from '../core/text.ts';
@@ -13,6 +14,7 @@ export interface RowFlags {
   header?: boolean;
   decimal?: '.' | ',';
   encoding?: string;
+  keepText?: boolean;
 }
 
 export interface Reading {
@@ -22,12 +24,14 @@ export interface Reading {
   note(text: string): void;
 }
 
+type Input = JsonObject | JsonObject[];
+
 export interface Row {
   line?: number;
   file?: string;
   id?: Json;
   /** Throws what is wrong with the row. It is put off, so that a resumed run skips rows cheaply. */
-  input(): JsonObject;
+  input(): Input;
 }
 
 export const badRow = (line: number, problem: string): Row => ({
@@ -38,7 +42,7 @@ export const badRow = (line: number, problem: string): Row => ({
 });
 
 /** For a row that a command cannot do without. */
-export function requireInput(row: Row): JsonObject {
+export function requireInput(row: Row): Input {
   try {
     return row.input();
   } catch (error) {
@@ -54,7 +58,7 @@ export function inputNames({ task, signature, example }: Reading['model']): stri
   if (task === 'embedding' || task === 'text-classification') return ['text'];
   if (task === 'rerank') return ['query', 'documents'];
   if (task === 'image-classification') return ['image'];
-  if (task === 'tensor') return signature?.inputs.map(({ name }) => name) ?? [];
+  if (task === 'tensor') return signature ? columnsOf(signature) : [];
   return isJsonObject(example) ? Object.keys(example) : [];
 }
 
@@ -90,9 +94,35 @@ function fieldOf(object: JsonObject, name: string): Json | undefined {
   return Object.values(object)[indexOfName(Object.keys(object), name)];
 }
 
+/** For a file that holds the model's input whole, and not its columns by name. */
+export function withoutFeatures(reading: Reading): Reading {
+  const { signature } = reading.model;
+  const plain = signature && { ...signature, inputs: signature.inputs.map(({ features, ...spec }) => spec) };
+  return { ...reading, model: { ...reading.model, signature: plain } };
+}
+
+/** Evens out what differs between programs that save the same text, and says so the first time. */
+export function textReader({ flags, note }: Reading): (text: string, line?: number) => string {
+  let isTold = false;
+  return (text, line) => {
+    const tidied = flags.keepText ? text : text.trim().replace(/\r\n?/g, '\n');
+    if (tidied === text || isTold) return tidied;
+    isTold = true;
+    note(
+      `Line ${line}: read ${quote(text)} as ${quote(tidied)}. White space around each text is dropped, and line breaks become \\n. Add --keep-text to send text as it is.`,
+    );
+    return tidied;
+  };
+}
+
 /** An object gives the fields that the model takes; any other value is the model's only input. */
-export function inputOf(value: Json, reading: Reading): JsonObject {
+export function inputOf(value: Json, reading: Reading): Input {
   const { model, flags } = reading;
+  if (model.task === 'tensor' && isRecordList(value))
+    return value.flatMap<JsonObject>((record) => inputOf(record, reading));
+  const [first] = model.signature?.inputs ?? [];
+  if (first?.features && (!isJsonObject(value) || Array.isArray(fieldOf(value, first.name))))
+    return inputOf(value, withoutFeatures(reading));
   const names = inputNames(model);
   if (!isJsonObject(value)) {
     const [only] = names;
@@ -103,8 +133,14 @@ export function inputOf(value: Json, reading: Reading): JsonObject {
   const fields = sourceNames(reading).map((source, index) => {
     const field = fieldOf(value, source);
     if (field !== undefined) return [names[index], field];
+    const orFeatures =
+      model.task === 'tensor' && names.length === 1
+        ? ", or name the input's columns in the model's `features`"
+        : '';
     const present = clip(Object.keys(value).join(', '), 200) || 'none';
-    throw new Error(`There is no field ${quote(source)} (it has ${present}). Name another with --column.`);
+    throw new Error(
+      `There is no field ${quote(source)} (it has ${present}). Name another with --column${orFeatures}.`,
+    );
   });
   return Object.fromEntries(fields);
 }

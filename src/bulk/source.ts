@@ -1,6 +1,15 @@
 // What the INPUT argument stands for: standard input, a file, images, or the input itself.
 import { createHash } from 'node:crypto';
-import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import {
+  closeSync,
+  createReadStream,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  statSync,
+} from 'node:fs';
 import { basename, extname, join } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
 import { parseJson } from '../core/json.ts';
@@ -89,6 +98,34 @@ async function summariseFile(path: string, encoding: string | undefined): Promis
   return { digest: hash.digest('hex'), size };
 }
 
+const PARQUET_MAGIC = 'PAR1';
+
+function isParquet(path: string): boolean {
+  const [file, opening] = [openSync(path, 'r'), Buffer.alloc(PARQUET_MAGIC.length)];
+  try {
+    readSync(file, opening);
+    return opening.toString() === PARQUET_MAGIC;
+  } finally {
+    closeSync(file);
+  }
+}
+
+function parquetSource(path: string, reading: Reading): Source {
+  const reader = import('./parquet.ts');
+  async function* rows() {
+    yield* (await reader).parquetRows(path, reading);
+  }
+  return {
+    rows: rows(),
+    async summarise() {
+      const size = await (await reader).countParquetRows(path);
+      const hash = createHash('sha256');
+      for await (const chunk of bytesOf(path)) hash.update(chunk);
+      return { digest: hash.digest('hex'), size };
+    },
+  };
+}
+
 function literalSource(text: string, reading: Reading): Source {
   const isUrl = /^(https?:\/\/|data:)/i.test(text);
   const isJson = /^\s*\{/.test(text) || Array.isArray(jsonIn(text));
@@ -119,6 +156,7 @@ export function openSource(argument: string, reading: Reading): Source {
     requireImageModel(reading, argument);
     return { rows: [imageRow(argument, basename(argument), reading)], isSingle: true };
   }
+  if (stats.isFile() && !reading.flags.format && isParquet(argument)) return parquetSource(argument, reading);
   const rows = rowsOf(bytesOf(argument), argument, reading);
   return stats.isFile()
     ? { rows, summarise: () => summariseFile(argument, reading.flags.encoding) }

@@ -12,6 +12,8 @@ export interface TableLayout {
   hasHeader: boolean;
   /** The first few records below the header. */
   sample: CsvRecord[];
+  /** Set where the file gives its columns types, so that the sample shows only which hold lists. */
+  isTyped?: boolean;
 }
 
 /** On a tie the earlier wins, since commas also stand in text and numbers. */
@@ -59,12 +61,22 @@ function firstFullRecord({ records, width }: Table): CsvRecord | undefined {
   return records.find((record) => !isTitle(record));
 }
 
-function isHeader(top: CsvRecord, { model, flags }: Reading): boolean {
+function isHeader(top: CsvRecord, reading: Reading): boolean {
+  const { model, flags } = reading;
   if (flags.header !== undefined) return flags.header;
   if (model.task !== 'tensor' || flags.column !== undefined) return true;
   const cells = filled(top);
+  const wanted = sourceNames(reading).map(fold);
+  const inputs = model.signature?.inputs ?? [];
+  const hasText = inputs.some(({ type }) => type === 'string');
+  // Then the refusal can name the columns that it lacks.
+  if (
+    cells.some((cell) => wanted.includes(fold(cell)) && !looksLikeData(cell)) ||
+    (hasText && inputs.length > 1)
+  )
+    return true;
   const counts = cells.length > 1 && cells.every((cell, index) => cell.trim() === String(index));
-  if (!counts && !model.signature?.inputs.some(({ type }) => type === 'string')) return !isData(top);
+  if (!counts && !hasText) return !isData(top);
   throw new SetupError(`Line ${top.line} could be a header or data. Add --header or --no-header.`);
 }
 

@@ -38,7 +38,8 @@ const withRows = (command: Command) =>
     .option('--header', "a table's first row names its columns")
     .option('--no-header', "a table's first row is data")
     .addOption(new Option('--decimal <MARK>', "a table's decimal mark").choices(['.', ',']))
-    .option('--encoding <NAME>', 'such as windows-1252 (default: UTF-8 or UTF-16)');
+    .option('--encoding <NAME>', 'such as windows-1252 (default: UTF-8 or UTF-16)')
+    .option('--keep-text', 'keep the white space around a text, and its line breaks, as they are');
 
 const countUpTo = (max: number) => (text: string) => {
   if (/^[1-9]\d*$/.test(text) && Number(text) <= max) return Number(text);
@@ -78,10 +79,13 @@ withRows(asClient(sluice.command('predict')))
   .argument('<MODEL>', "the model's name")
   .argument(
     '[INPUT]',
-    'JSON or text itself; a JSON Lines, CSV or text file; an image, or a folder of them',
+    'JSON or text itself; a JSON Lines, CSV, Parquet or text file; an image, or a folder of them',
     '-',
   )
-  .option('-o, --output <FILE>', 'write JSON Lines here, and resume if an earlier run was interrupted')
+  .option(
+    '-o, --output <FILE>',
+    'write JSON Lines here (CSV if it ends in .csv), and resume an interrupted run',
+  )
   .option('--overwrite', 'start again, replacing the output')
   .option('--concurrency <N>', 'rows under way at once', count, 128)
   .addOption(

@@ -54,7 +54,7 @@ test('a bad row is named by its line, and spoils no other', async () => {
   expect(await read(pair, 'in.csv', rows.join('\n'))).toEqual([
     bad(2, 'Column a: expected a number'),
     bad(3, '--decimal ,'),
-    bad(4, 'an empty cell'),
+    { x: [null, 1] },
     bad(5, 'Expected 2 cells'),
     bad(6, 'quote is not closed'),
     bad(7, 'Expected 2 cells'),

@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { extname } from 'node:path';
 import { placeOf, type Row, type RowFlags } from '../../bulk/row.ts';
 import { type InputSummary, openSource, type Source } from '../../bulk/source.ts';
 import type { Environment } from '../../core/config/config.ts';
@@ -7,9 +8,11 @@ import { stringifyJson } from '../../core/json.ts';
 import { counted, formatDuration } from '../../core/text.ts';
 import { type ClientFlags, connect, type ListedModel } from '../client.ts';
 import { Progress, printableLines } from '../terminal.ts';
+import { csvFormat } from './predict/csv.ts';
 import { inOrder, type Started } from './predict/in-order.ts';
 import { fileOutput, type Output, standardOutput, type Tally } from './predict/output.ts';
 import { describedModel, Predictor, type RowResult } from './predict/predictor.ts';
+import { jsonLines, type Result, type ResultFormat } from './predict/result-format.ts';
 
 export interface PredictFlags extends ClientFlags, RowFlags {
   output?: string;
@@ -43,8 +46,14 @@ async function* startAfter(done: number, { rows }: Source, predictor: Predictor)
 }
 
 /** Only a bad row gives its line, so that a tidy file and an untidy one give the same output. */
-function resultOf({ row: { file, id, line }, outcome }: Answered, row: number) {
+function resultOf({ row: { file, id, line }, outcome }: Answered, row: number): Result {
   return { row, file, id, line: 'error' in outcome ? line : undefined, ...outcome };
+}
+
+function formatFor(path: string | undefined, model: ListedModel, note: (text: string) => void): ResultFormat {
+  const extension = extname(path ?? '').toLowerCase();
+  if (extension !== '.csv' && extension !== '.tsv') return jsonLines;
+  return csvFormat(model, extension === '.csv' ? ',' : '\t', note);
 }
 
 function isSameFile(a: string, b: string): boolean {
@@ -61,15 +70,17 @@ async function openOutput(
   flags: PredictFlags,
   model: ListedModel,
   inputSummary: InputSummary | undefined,
+  resultFormat: ResultFormat,
 ) {
-  const { output, overwrite = false, format, column, id, header, decimal, encoding } = flags;
+  const { output, overwrite = false, format, column, id, header, decimal, encoding, keepText } = flags;
   if (output === undefined || output === '-') return standardOutput();
   if (isSameFile(input === '-' ? '/dev/stdin' : input, output)) {
     throw new SetupError(`${output} is the input. Choose another --output.`);
   }
-  const options = JSON.stringify({ format, column, id, header, decimal, encoding });
+  const options = JSON.stringify({ format, column, id, header, decimal, encoding, keepText });
   return fileOutput(
     output,
+    resultFormat,
     inputSummary && { input: inputSummary.digest, "model's version": model.version, options },
     overwrite,
   );
@@ -99,7 +110,8 @@ export async function predict(name: string, input: string, flags: PredictFlags, 
     const model = await describedModel(client, name, flags.patience, note);
     const source = openSource(input, { model, flags, note });
     const inputSummary = await source.summarise?.();
-    output = await openOutput(input, flags, model, inputSummary);
+    const format = formatFor(flags.output, model, note);
+    output = await openOutput(input, flags, model, inputSummary, format);
     const { done, write, finish } = output;
     if (done.rows > 0) note(`Resuming after ${summaryOf(done)}.`);
 
@@ -108,9 +120,9 @@ export async function predict(name: string, input: string, flags: PredictFlags, 
       const { row, outcome } = answered;
       if (source.isSingle) {
         if ('error' in outcome) stop(EXIT.badRows, outcome.error);
-        return write(`${stringifyJson(outcome.output)}\n`);
+        if (format === jsonLines) return write(`${stringifyJson(outcome.output)}\n`);
       }
-      await write(`${stringifyJson(resultOf(answered, done.rows + 1))}\n`);
+      await write((done.rows > 0 ? '' : format.heading) + format.write(resultOf(answered, done.rows + 1)));
       done.rows++;
       if ('error' in outcome && ++done.bad <= BAD_ROWS_SHOWN_MAX) {
         note(`${placeOf(row) ?? `row ${done.rows}`}: ${outcome.error}`);

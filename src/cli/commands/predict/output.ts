@@ -4,9 +4,9 @@ import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { createServer } from 'node:net';
 import { jsonIn } from '../../../bulk/formats.ts';
-import { linesOf } from '../../../bulk/lines.ts';
 import { messageOf, SetupError } from '../../../core/errors.ts';
 import { isJsonObject } from '../../../core/json.ts';
+import type { ResultFormat } from './result-format.ts';
 
 export interface Tally {
   rows: number;
@@ -51,17 +51,15 @@ async function claim(file: number, path: string): Promise<void> {
 }
 
 /** Counts the whole rows, and cuts off what a kill or a power cut left after them. */
-async function salvage(file: number, path: string): Promise<Tally> {
+async function salvage(file: number, path: string, format: ResultFormat): Promise<Tally> {
   const { size } = fs.fstatSync(file);
   const done = { rows: 0, bad: 0 };
   let length = 0;
-  for await (const { text } of linesOf(fs.createReadStream(path))) {
-    const end = length + Buffer.byteLength(text) + 1;
-    const result = jsonIn(text);
-    if (!isJsonObject(result) || result.row !== done.rows + 1 || end > size) break;
+  for await (const { row, isBad, end } of format.readBack(path)) {
+    if (row !== done.rows + 1 || end > size) break;
     length = end;
     done.rows++;
-    if ('error' in result) done.bad++;
+    if (isBad) done.bad++;
   }
   fs.ftruncateSync(file, length);
   return done;
@@ -78,12 +76,16 @@ function requireSameRun(path: string, marker: string, run: Run | undefined): voi
 }
 
 /** With no `run`, it cannot be resumed. */
-export async function fileOutput(path: string, run: Run | undefined, overwrite: boolean): Promise<Output> {
-  if (/\.(csv|tsv|xlsx?|parquet|npy)$/i.test(path)) {
+export async function fileOutput(
+  path: string,
+  format: ResultFormat,
+  run: Run | undefined,
+  overwrite: boolean,
+): Promise<Output> {
+  if (/\.(xlsx?|parquet|npy|(csv|tsv)\.gz)$/i.test(path))
     throw new SetupError(
-      `The output is JSON Lines, so ${path} would mislead. Give it a name that ends in .jsonl.`,
+      `The output is JSON Lines or CSV, so ${path} would mislead. End its name in .jsonl or .csv.`,
     );
-  }
   function writing<T>(act: () => T): T {
     try {
       return act();
@@ -104,7 +106,7 @@ export async function fileOutput(path: string, run: Run | undefined, overwrite: 
   await claim(file, path);
   if (fs.fstatSync(file).size > 0 && !overwrite) {
     requireSameRun(path, marker, run);
-    output.done = await salvage(file, path);
+    output.done = await salvage(file, path, format);
   } else {
     writing(() => {
       // In this order, no kill can leave old rows under a new marker.
