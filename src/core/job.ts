@@ -64,6 +64,8 @@ export interface Report {
   tokens?: number;
   /** Tokens that it generated. */
   outputTokens?: number;
+  /** A guess at that, for a relayed stream that states no usage. */
+  streamedTokens?: number;
   /** Set when text was cut to the model's limit. */
   truncated?: true;
   /** Set when the result is that of an equal job's run. */

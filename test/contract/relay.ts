@@ -62,6 +62,25 @@ export function relayContract(service) {
     expect([status, (await app.finished(body.id)).output.status]).toEqual([202, 200]);
   });
 
+  test('a key is held to its models and its budget, and reads what it has used', async () => {
+    const team = service.gateway.as('team-key');
+    service.upstream.answer = (_, response) => sendJson(response, 200, { usage: { total_tokens: 60 } });
+    const statuses = [];
+    for (const model of ['big', 'small', 'small', 'small']) {
+      const body = new FormData();
+      body.set('model', model);
+      body.set('file', new Blob(['RIFF']), 'speech.wav');
+      statuses.push(
+        (await team.call('POST', '/relay/vendor/transcriptions', undefined, {}, { body })).status,
+      );
+    }
+    expect(statuses).toEqual([403, 200, 200, 429]);
+    expect((await team.get('/v1/usage')).body).toMatchObject({
+      results: [{ key: 'team', model: 'small', calls: 2, total_tokens: 120 }],
+      limits: [{ used: 120 }],
+    });
+  });
+
   test('a webhook is signed, for a result and for a cancellation', async () => {
     const { app, receiver } = service;
     const create = async (model) =>

@@ -19,6 +19,7 @@ export async function startService(redis, startGateway) {
       other: { secret: 'other-key', models: ['next'] },
       paced: { secret: 'paced-key', rate: '2/min', max_delay: '70s' },
       ops: { secret: 'ops-key', admin: true },
+      team: { secret: 'team-key', limits: ['100 tokens/36500d'], upstream_models: ['small'] },
     },
   };
   const [gateway, , leaver] = await Promise.all([

@@ -136,6 +136,7 @@ export class UpstreamCall {
       timings: { prepareMs: 0, runMs, finishMs: 0 },
       tokens: usage?.input,
       outputTokens: usage?.output,
+      streamedTokens: send.reading?.streamedTokens,
     };
     if (step.next === 'answer') return { id: applicant.id, state: 'succeeded', report, output };
     upstream.log.warn({ ...this.#logFields(permit), code: step.code }, step.error);

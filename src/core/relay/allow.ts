@@ -3,10 +3,11 @@
 import type { UpstreamRequest } from './message.ts';
 
 const rule = /^(\*|[A-Za-z]+) +(\/[^\s?#]*)$/;
-/** Keeps the matching of several `*` in one segment quick. */
-const PATH_LENGTH_MAX = 2048;
-/** Leaves out whatever a server could take for the end of a segment or of the path, escaped or not. */
-const SEGMENT_PART = String.raw`(?:[\w.~:@=+,-]|%(?![01]|2[35EFef]|3[BFbf]|5[Cc])[\dA-Fa-f]{2})+`;
+/**
+ * Leaves out whatever a server could take for the end of a segment or of the path, escaped or not.
+ * Its bound keeps the matching of several `*` in one segment quick.
+ */
+const SEGMENT_PART = String.raw`(?:[\w.~:@=+,-]|%(?![01]|2[35EFef]|3[BFbf]|5[Cc])[\dA-Fa-f]{2}){1,256}`;
 /** Some servers let these replace the method. */
 const overridesMethod = /^(x-(http-)?method(-override)?|_method|\$httpmethod)$/i;
 
@@ -26,7 +27,7 @@ export function isAllowed(
 ): boolean {
   const parameters = new URLSearchParams(query.replaceAll(';', '&'));
   const namesAnother = [...headers, ...parameters].some(([name]) => overridesMethod.test(name));
-  if (namesAnother || path.length > PATH_LENGTH_MAX || /\/\.(\/|$)/.test(path)) return false;
+  if (namesAnother || /\/\.(\/|$)/.test(path)) return false;
   return rules.some((text) => {
     const [, verb = '', pattern = ''] = rule.exec(text.trim()) ?? [];
     return ['*', method].includes(verb.toUpperCase()) && patternOf(pattern).test(path || '/');

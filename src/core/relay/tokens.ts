@@ -4,7 +4,7 @@ import { isJsonObject, type Json, type JsonObject } from '../json.ts';
 import { type HeaderList, headerOf, isEncoded } from './headers.ts';
 import type { Cost } from './pacing.ts';
 
-const CHARACTERS_PER_TOKEN = 4;
+export const CHARACTERS_PER_TOKEN = 4;
 /** An inline picture or file is charged by what it shows, not by the length of its base64. */
 const ATTACHMENT_TOKENS = 1500;
 const attachment = /^(data:[\w/.+-]+;base64,|[\w+/-]{2000})/;

@@ -4,7 +4,7 @@ import { decodeText } from '../bytes.ts';
 import { isJsonObject, type JsonObject, jsonIn, memberOf } from '../json.ts';
 import { headerOf, isEventStream } from './headers.ts';
 import type { UpstreamReply } from './message.ts';
-import { amount } from './tokens.ts';
+import { amount, CHARACTERS_PER_TOKEN } from './tokens.ts';
 
 export interface Usage {
   input: number;
@@ -85,4 +85,21 @@ export function usageIn(reply: UpstreamReply): Usage | undefined {
   const input = prompt === undefined ? Math.max(0, (total ?? 0) - output) : prompt + toolInput + cacheWritten;
   // Some vendors count reasoning in the total alone.
   return { input, output: Math.max(output, (total ?? 0) - input - cacheRead), cacheWritten, cacheRead };
+}
+
+const generatedText =
+  /"(?:content|reasoning_content|refusal|arguments|text)"\s*:\s*"([^"\\]*(?:\\.[^"\\]*)*)"/g;
+
+/** A guess at the output of one of OpenAI's streams, which states no usage unless it is asked to. */
+export function streamedTokensIn(reply: UpstreamReply): number | undefined {
+  if (!isEventStream(reply.headers)) return undefined;
+  const parts = documentsIn(reply)
+    .filter((event) => event.includes('"choices"'))
+    .flatMap((event) => [...event.matchAll(generatedText)].flatMap(([, text]) => text || []));
+  // Most events hold one token, and a few hold many.
+  const tokens = parts.reduce(
+    (sum, text) => sum + Math.max(1, Math.floor(text.length / CHARACTERS_PER_TOKEN)),
+    0,
+  );
+  return tokens || undefined;
 }

@@ -30,7 +30,7 @@ function checkAllowed({ store }: SubmitContext, name: string, call: UpstreamRequ
     const allowed = clip(allow.join(', '), 500) || 'nothing';
     throw new SluiceError(
       'forbidden',
-      `${quote(`${call.method} ${call.path}`)} is not relayed: ${bound} has ${allowed}, spelt just so and with no override of the method.`,
+      `${quote(`${call.method} ${call.path}`)} is not relayed. ${bound} allows: ${allowed}. A path must be spelt the same, and the method not overridden.`,
       { bound },
     );
   });

@@ -4,7 +4,7 @@ import { quotasOf, retryAfterMsOf, type UpstreamQuota } from '../hints.ts';
 import type { ReplyHead, UpstreamReply } from '../message.ts';
 import type { Cost, Limit } from '../pacing.ts';
 import { costOf } from '../tokens.ts';
-import { type Usage, usageIn } from '../usage.ts';
+import { streamedTokensIn, type Usage, usageIn } from '../usage.ts';
 import { type VendorName, vendors } from './index.ts';
 import { BAD_CREDENTIALS, type ParsedReply, type Refused, rateLimited, refused, textAt } from './vendor.ts';
 
@@ -19,6 +19,8 @@ export interface Sent {
 export interface Reading extends Partial<Refused> {
   /** What the call really used, if the reply says. */
   usage?: Usage;
+  /** A guess from its text, where a stream does not say. */
+  streamedTokens?: number;
   /** What the vendor's limits counted. */
   charged: Cost;
   /** A token limit has only an estimate of this call to go by. */
@@ -65,5 +67,6 @@ export function readReply(vendor: VendorName, reply: UpstreamReply, sent: Sent, 
   const refusal = refusalOf(vendor, parsed, sent.maxPauseMs);
   const charged = refusal.refusal ? costOf(0, 0) : vendors[vendor].charge(parsed);
   const isCounted = sent.reserved.tokens > 0 && sent.limits.some(({ unit }) => unit !== 'requests');
-  return { ...refusal, usage, charged, lacksUsage: status < 300 && isCounted && !usage };
+  const streamedTokens = usage ? undefined : streamedTokensIn(reply);
+  return { ...refusal, usage, streamedTokens, charged, lacksUsage: status < 300 && isCounted && !usage };
 }
