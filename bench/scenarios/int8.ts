@@ -1,11 +1,8 @@
 // What `precision = "int8"` gains and costs on three real models. Speed is by the engines' CPU time.
 import { cosines, mean, sameBest, sameOrder, serveBoth, workloads } from '../../test/derive/pretrained.ts';
-import { range } from '../../test/support/loops.ts';
-import { cleanUp, commandOf, cpuMsOf } from '../../test/support/processes.ts';
-import { percentile } from '../load.ts';
+import { cleanUp } from '../../test/support/processes.ts';
+import { engineRates } from '../engine-rates.ts';
 import { report } from '../report.ts';
-
-const ROUNDS = 3;
 
 const atLeast = (what, figure, target) => [what, figure.toFixed(4), `${target} or more`, figure >= target];
 
@@ -26,26 +23,14 @@ const agreements = {
 };
 
 async function measure(task, workload) {
-  const { sluice, answers } = await serveBoth(workload);
-  const replies = {};
-  const spentMs = { float32: [], int8: [] };
-  for (const _ of range(ROUNDS)) {
-    for (const name of Object.keys(spentMs)) {
-      await sluice.predict(name, workload.inputs[0]);
-      const engine = sluice.pidsOf('engine.js').find((pid) => commandOf(pid).trim().endsWith(name));
-      const before = cpuMsOf(engine);
-      replies[name] = await answers(name);
-      spentMs[name].push(cpuMsOf(engine) - before);
-    }
-  }
-  const [float32, int8] = Object.values(spentMs).map(
-    (ms) => (1000 * workload.inputs.length) / percentile(ms, 0.5),
-  );
+  const served = await serveBoth(workload);
+  const { rates, replies } = await engineRates(served, ['float32', 'int8'], workload.inputs);
+  const { float32, int8 } = rates;
   const rows = [
     ['float32, requests a CPU second', float32],
     ['int8, requests a CPU second', int8],
     ['int8 ÷ float32', int8 / float32],
-    ...(await agreements[task](replies, answers)),
+    ...(await agreements[task](replies, served.answers)),
   ];
   await cleanUp();
   return rows.map(([what, ...rest]) => [`${task}: ${what}`, ...rest]);

@@ -1,4 +1,5 @@
 // How the short commands call a running Sluice.
+
 import { existsSync } from 'node:fs';
 import { stringify } from 'smol-toml';
 import { Agent, request } from 'undici';
@@ -6,6 +7,7 @@ import type { ModelEntry, ModelState } from '../core/catalogue.ts';
 import type { Environment } from '../core/config/config.ts';
 import { tomlLayer } from '../core/config/layers.ts';
 import { parseConfig } from '../core/config/parse.ts';
+import { findByName } from '../core/config/source-name.ts';
 import { causeOf, SetupError } from '../core/errors.ts';
 import { type Json, type JsonObject, objectIn, parseJson } from '../core/json.ts';
 import { headerListOf } from '../core/relay/headers.ts';
@@ -94,7 +96,7 @@ export class Client {
 
   async model(name: string): Promise<ListedModel> {
     const { data = [] } = await this.read<{ data?: ListedModel[] }>('/v1/models');
-    const model = data.find((each) => each.name === name || each.version === name);
+    const model = findByName(data, name) ?? data.find((each) => each.version === name);
     if (model) return model;
     const names = data.map((each) => each.name);
     throw new SetupError(printableLines(`${this.url} has no model ${quote(name)}. ${suggest(name, names)}`));

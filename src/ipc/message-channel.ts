@@ -39,6 +39,6 @@ export class MessageChannel<Out, In> {
     this.#listing = [];
     this.#parts = [];
     if (this.socket.writable)
-      writeFrame(this.socket, { bytes: { type: 'uint8', shape: [], bytes } }, listing);
+      writeFrame(this.socket, { bytes: { type: 'uint8', shape: [bytes.length], bytes } }, listing);
   };
 }

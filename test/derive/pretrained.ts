@@ -1,6 +1,6 @@
 // Real models behind `sluice serve` in float32 and in int8, on prose that no calibration has seen.
 import { readFileSync } from 'node:fs';
-import { exported, MINILM } from '../support/hub.ts';
+import { MINILM } from '../support/hub.ts';
 import { inParallel, range } from '../support/loops.ts';
 import { startSluice } from '../support/sluice.ts';
 
@@ -17,22 +17,26 @@ const searches = range(prose.length / DOCUMENTS).map((n) => {
 const texts = prose.map((text) => ({ text }));
 
 export const workloads = {
-  embedding: { source: async () => MINILM, inputs: texts },
-  rerank: { source: () => exported('cross-encoder/ms-marco-MiniLM-L6-v2'), inputs: searches },
+  embedding: { source: MINILM, inputs: texts },
+  rerank: { source: 'hf:cross-encoder/ms-marco-MiniLM-L6-v2', inputs: searches },
   classification: {
-    source: () => exported('distilbert/distilbert-base-uncased-finetuned-sst-2-english'),
+    source: 'hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english',
     inputs: texts,
   },
 };
 
-/** It serves the models "float32" and "int8". `answers` sends every input to one of them. */
-export async function serveBoth({ source, inputs }) {
-  const model = { source: await source(), resident: true };
+export const serveBoth = ({ source, inputs }) =>
+  serveEach(inputs, { float32: { source }, int8: { source, precision: 'int8' } });
+
+/** `answers` sends every input to one of `models`. */
+export async function serveEach(inputs, models) {
   const sluice = await startSluice('serve', {
     config: {
       slices: { count: 1, cores_each: 1 },
       server: { max_wait: '5m' },
-      models: { float32: model, int8: { ...model, precision: 'int8' } },
+      models: Object.fromEntries(
+        Object.entries(models).map(([name, model]) => [name, { ...model, resident: true }]),
+      ),
     },
   });
   async function answers(name, callers = 64) {

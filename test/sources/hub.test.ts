@@ -267,3 +267,29 @@ test('a base model that is failing is an error, since going without would change
 test.each(['hf:', 'hf:a/b/c', 'hf:../b', 'hf:a/b@../../c', 'hf:a/b@', 'hf:a b'])('%s is refused', (source) =>
   expect(resolved({ source }, { environment: {} })).rejects.toThrow(/Write hf:owner\/repo/),
 );
+
+test.each([
+  ['RateLimit', { ratelimit: '"api";r=0;t=1', 'ratelimit-policy': '"fixed window";"api";q=500;w=300' }],
+  ['Retry-After', { 'retry-after': '1' }],
+])('a 429 is waited out for as long as its %s says, unless the cache can serve', async (_, headers) => {
+  const hub = await hubWith({ 'model.onnx': plus(1) });
+  const opensAt = Date.now() + 1000;
+  hub.intercept = (_, reply) => Date.now() < opensAt && reply.writeHead(429, headers).end();
+  const model = await hub.get();
+  expect(hub.requests.filter(({ path }) => path?.includes('/revision/')).length).toBeLessThanOrEqual(2);
+  hub.warnings.length = 0;
+  hub.intercept = (_, reply) => reply.writeHead(429, { 'retry-after': '300' }).end();
+  expect(await hub.get()).toEqual(model);
+  expect(hub.warnings).toEqual([expect.stringMatching(/429.*Set HF_TOKEN/)]);
+});
+
+test("the hub's older variables are honoured", async () => {
+  const hub = Object.assign(await hubWith({ 'model.onnx': plus(1) }), { token: 'hf_secret' });
+  const cache = folderWith();
+  const env = { HF_HUB_CACHE: undefined, HUGGINGFACE_HUB_CACHE: cache, HUGGING_FACE_HUB_TOKEN: 'hf_secret' };
+  await expect(hub.get({ env: { ...env, TRANSFORMERS_OFFLINE: '1' } })).rejects.toThrow(
+    'Unset TRANSFORMERS_OFFLINE',
+  );
+  expect(hub.requests).toEqual([]);
+  expect((await hub.get({ env })).path).toContain(cache);
+});

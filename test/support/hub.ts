@@ -34,7 +34,7 @@ export function resolved(settings, { name = 'model', ...options } = {}) {
 export async function downloaded(id, paths) {
   const client = new HubClient(readHubSettings(process.env));
   try {
-    const snapshot = await liveSnapshot({ id, revision: 'main' }, client, {}, false);
+    const snapshot = await liveSnapshot({ id, revision: 'main' }, client, { log: silentLog }, false);
     await snapshot.fetch(paths);
     return snapshot.folder;
   } finally {
@@ -42,13 +42,13 @@ export async function downloaded(id, paths) {
   }
 }
 
-async function run(command, ...args) {
+export async function run(command, ...args) {
   const { exited, output } = launch(command, args, { env: { ORT_DISABLE_TELEMETRY: '1' } });
   if ((await exited) !== 0) throw new Error(`${command} ${args.join(' ')} failed:\n${output().slice(-4000)}`);
 }
 
 /** Runs `make` unless it has already filled `folder`, and never in two test files at once. */
-async function madeOnce(folder, make) {
+export async function madeOnce(folder, make) {
   const [lock, done] = [`${folder}.lock`, `${folder}.done`];
   mkdirSync(join(folder, '..'), { recursive: true });
   if (existsSync(done)) return folder;

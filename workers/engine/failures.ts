@@ -38,6 +38,46 @@ function diagnoseGraph(error: string, { slice }: Context): { problem: string; fi
       fix: 'Copy or download it again, and check that it is not a Git LFS pointer.',
     };
   }
+  const [, irVersion, irMax] = /IR version: (\d+), max supported IR version: (\d+)/.exec(error) ?? [];
+  if (irVersion) {
+    return {
+      problem: `was saved as IR version ${irVersion}, and this ONNX Runtime reads up to ${irMax}`,
+      fix: `Load it with Python's onnx, set model.ir_version = ${irMax}, and save it again.`,
+    };
+  }
+  const [, opset, domain, opsetMax] =
+    /Opset (\d+) is under.* domain (\S+) is till opset (\d+)/s.exec(error) ?? [];
+  if (opset) {
+    const option =
+      domain === 'ai.onnx'
+        ? `opset_version=${opsetMax} in PyTorch, target_opset=${opsetMax}`
+        : `target_opset={'${domain}': ${opsetMax}}`;
+    return {
+      problem: `uses opset ${opset} of ${domain}, and this ONNX Runtime runs up to ${opsetMax}`,
+      fix: `Export it for opset ${opsetMax} or lower: ${option} in skl2onnx.`,
+    };
+  }
+  const [, locale] = /Failed to construct locale with name:\s*([^:]+)/.exec(error) ?? [];
+  if (locale) {
+    return {
+      problem: `needs the system locale ${locale}, which this host lacks`,
+      fix: `Install that locale, or export the model for one that every host has: options={TfidfVectorizer: {'locale': 'C.UTF-8'}} in skl2onnx.`,
+    };
+  }
+  const [, custom] = /(\S+)\(-?\d+\) is not a registered function\/op/.exec(error) ?? [];
+  if (custom) {
+    return {
+      problem: `uses the operator ${custom}, which is not part of ONNX Runtime`,
+      fix: 'Export it with standard operators, or serve it from Python with the library that has this one.',
+    };
+  }
+  const [, operator] = /Could not find an implementation for (\w+)/.exec(error) ?? [];
+  if (operator) {
+    return {
+      problem: `uses ${operator} with a data type, or from an opset, that ONNX Runtime has no code for`,
+      fix: 'Export it in float32, for opset 17 or later.',
+    };
+  }
   if (/Unsupported data type/.test(error)) {
     return {
       problem: 'has an input or output of a type that the runtime cannot pass (bfloat16, float8 or complex)',

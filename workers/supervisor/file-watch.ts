@@ -1,23 +1,17 @@
 // Notices a model's files being overwritten. New files are a new version, which needs no
 // reload. It polls, since network and container mounts often send no events.
 
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { limits } from '../../src/core/limits.ts';
 import type { ResolvedModel } from '../../src/core/resolved-model.ts';
-import { externalDataOf } from '../models/sources/external-data.ts';
 import { SIDE_FILES } from '../models/sources/layout.ts';
 import { readStamp } from '../models/sources/stamps.ts';
 
-function filesOf({ path, runtime, task, folders, settings }: ResolvedModel): string[] {
-  const weights = runtime === 'onnx' ? externalDataOf(path).map((name) => join(dirname(path), name)) : [];
+function filesOf({ path, task, folders, stamps = {} }: ResolvedModel): string[] {
+  // Side files are watched even while they are absent.
   const sideFiles = folders.flatMap((folder) => SIDE_FILES.map((name) => join(folder, name)));
-  return [
-    path,
-    ...weights,
-    ...(task === 'tensor' ? [] : sideFiles),
-    ...(settings.handler ? [settings.handler] : []),
-  ];
+  return [path, ...Object.keys(stamps), ...(task === 'tensor' ? [] : sideFiles)];
 }
 
 /** Resolves once files have changed and then stayed still for a tick. Rejects when aborted. */

@@ -12,7 +12,7 @@ import type { Status } from '../../gateway/openapi/replies.ts';
 import { exitOnSignals, LoadFailure, withPrivateService } from '../private-service.ts';
 import { runningHosts } from '../running-instance.ts';
 import { loadSettings } from '../settings/load.ts';
-import { absoluteSource } from '../settings/paths.ts';
+import { sourceOfArgument } from '../settings/paths.ts';
 import { Progress } from '../terminal.ts';
 import { measure, measureWithin } from './tune/measure.ts';
 import { type Comparison, comparePrecisions, type Measured } from './tune/precision.ts';
@@ -39,8 +39,9 @@ function findModel(argument: string, flags: TuneFlags, environment: Environment)
   const models = listModels(config);
   const named = models.get(argument);
   if (named) return { config, name: argument, model: named };
-  const name = nameOfSource(absoluteSource('.', argument));
-  const isSource = argument.startsWith('hf:') || existsSync(argument);
+  const source = sourceOfArgument(argument);
+  const name = nameOfSource(source);
+  const isSource = source.startsWith('hf:') || existsSync(argument);
   const model = isSource && loadSettings('worker', { models: [argument] }, environment).models[name];
   if (model) return { config, name, model };
   throw new SetupError(

@@ -7,7 +7,7 @@ import { type Layer, textLayer, variableFor } from '../../core/config/layers.ts'
 import { parseConfig } from '../../core/config/parse.ts';
 import { nameOfSource } from '../../core/config/source-name.ts';
 import { SetupError } from '../../core/errors.ts';
-import { absolute, absoluteSource, withAbsolutePaths } from './paths.ts';
+import { absolute, sourceOfArgument, withAbsolutePaths } from './paths.ts';
 import { readText } from './read-text.ts';
 
 /** What the command line said. */
@@ -36,9 +36,11 @@ function modelLayers(written: string[]): Layer[] {
     if (argument.endsWith('.toml')) {
       throw new SetupError(`${argument} is not a model. Name a settings file with --config ${argument}.`);
     }
-    const source = absoluteSource('.', argument);
+    const source = sourceOfArgument(argument);
     if (isAbsolute(source) && !existsSync(source)) {
-      throw new SetupError(`${source} does not exist. A MODEL is an .onnx file, a folder, or hf:owner/repo.`);
+      throw new SetupError(
+        `${source} does not exist. A MODEL is an .onnx file, a folder, or the hub's owner/repo.`,
+      );
     }
     const name = nameOfSource(source);
     const other = sources.get(name) ?? source;

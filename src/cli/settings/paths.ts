@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { ModelSettings } from '../../core/config/models.ts';
@@ -6,8 +7,17 @@ export function absolute(base: string, path: string): string {
   return /^~(\/|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path);
 }
 
-export const absoluteSource = (base: string, source: string): string =>
+const absoluteSource = (base: string, source: string): string =>
   /^(hf:|\w+:\/\/)/.test(source) ? source : absolute(base, source);
+
+const REPOSITORY = /^\w[\w.-]*\/\w[\w.-]*(@[\w./+-]+)?$/;
+
+/** A MODEL on the command line, where `owner/repo` needs no `hf:` unless a file has that name. */
+export function sourceOfArgument(argument: string): string {
+  const isOnHub =
+    REPOSITORY.test(argument) && !/\.(onnx|py|safetensors)$/i.test(argument) && !existsSync(argument);
+  return isOnHub ? `hf:${argument}` : absoluteSource('.', argument);
+}
 
 export function withAbsolutePaths(base: string, model: ModelSettings): ModelSettings {
   return {

@@ -1,3 +1,12 @@
+/** The entry called `name`, or else the only one whose name is the same but for case, as a file's may be. */
+export function findByName<T extends { name: string }>(entries: readonly T[], name: string): T | undefined {
+  const exact = entries.find((entry) => entry.name === name);
+  if (exact) return exact;
+  const folded = name.toLowerCase();
+  const [only, another] = entries.filter((entry) => entry.name.toLowerCase() === folded);
+  return another ? undefined : only;
+}
+
 /** A source's base name in lower case, with anything that a name cannot hold turned into "-". */
 export function nameOfSource(source: string): string {
   const path = source.startsWith('hf:') ? source.slice(3).replace(/@.*/, '') : source;

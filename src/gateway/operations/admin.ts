@@ -8,6 +8,7 @@ import {
   reportsOn,
   versionHealth,
 } from '../../core/catalogue.ts';
+import { findByName } from '../../core/config/source-name.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { isJobId, modelTarget, type Target, upstreamTarget, versionTarget } from '../../core/job.ts';
 import type { JobStore } from '../../core/job-store.ts';
@@ -96,7 +97,8 @@ async function reload(c: Context, gateway: Gateway): Promise<Response> {
 
 /** The target that the path names, whether it exists, and whether a live worker offers it. */
 function subjectOf(c: Context, { models, upstreams, hosts }: Catalogue, withJobs: Target[]) {
-  const { model, version, upstream = '' } = c.req.param();
+  const { model: named, version, upstream = '' } = c.req.param();
+  const model = named && (findByName(models, named)?.name ?? named);
   if (model && version) {
     const target = versionTarget(model, version);
     const isOffered = versionHealth(hosts, { name: model, version }).state !== 'offline';

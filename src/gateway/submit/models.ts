@@ -1,6 +1,7 @@
 // From the name that a caller gave to a checked job for that model.
 
 import { type Catalogue, type ModelEntry, modelHealth, versionHealth } from '../../core/catalogue.ts';
+import { findByName } from '../../core/config/source-name.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { checkInput, parsesInput } from '../../core/input/check.ts';
 import { type JobSpec, modelTarget, versionTarget } from '../../core/job.ts';
@@ -15,8 +16,7 @@ import { type JobRequest, outputOf, type SubmitResult, submit } from './submit.t
 export const mayUseModel = ({ models }: Caller, name: string): boolean => !models || models.includes(name);
 
 export function lookUp({ models, versions }: Catalogue, caller: Caller, reference: string): ModelEntry {
-  const model =
-    models.find(({ name }) => name === reference) ?? versions.find(({ version }) => version === reference);
+  const model = findByName(models, reference) ?? versions.find(({ version }) => version === reference);
   if (model && mayUseModel(caller, model.name)) return model;
   if (model) {
     throw new SluiceError(
@@ -55,7 +55,7 @@ export interface ModelRequest
 /** The version that a call is for, and its target. Throws if that version cannot serve. */
 function route(catalogue: Catalogue, caller: Caller, reference: string) {
   const named = lookUp(catalogue, caller, reference);
-  const pinned = reference !== named.name || undefined;
+  const pinned = reference === named.version || undefined;
   const model = pinned ? named : chooseVersion(catalogue, named, Math.random());
   // Any other job runs on whichever version its slice has as the default, so a rollout never strands it.
   const isBound = pinned || model.version !== named.version;

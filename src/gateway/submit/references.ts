@@ -30,7 +30,8 @@ function referenceIn(catalogue: Catalogue, caller: Caller, name: string, version
   const number = folderNumberIn(version);
   const hash = number !== undefined && Object.hasOwn(numbers, number) ? (numbers[number] ?? null) : version;
   // `name` may itself be a hash, with which the version must then agree.
-  const agrees = (entry: ModelEntry) => entry.name === name || entry.version === name;
+  const agrees = (entry: ModelEntry) =>
+    name === model.version ? entry.version === name : entry.name === model.name;
   if (hash === null || catalogue.versions.some((entry) => entry.version === hash && agrees(entry)))
     return hash;
   if (hash === version && number === DEFAULT_NUMBER) return name;
@@ -58,7 +59,7 @@ export async function resolveReference(
 export async function findLoadedModel(access: Access, reference: string, msMax: number): Promise<ModelEntry> {
   const { store, caller } = access;
   const model = await findModel(access, reference);
-  if (model.facts || reference === model.name) return model;
+  if (model.facts || reference !== model.version) return model;
   await store.admin.requestLoad(model.name, model.version);
   const loaded = await pollCatalogue(store, msMax, (catalogue) => {
     const latest = lookUp(catalogue, caller, reference);

@@ -4,8 +4,8 @@ import { basename, join } from 'node:path';
 import { SetupError } from '../../../src/core/errors.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 import { isCheckpoint, shardsOf } from '../derive/encoder/files.ts';
+import { externalDataOf } from '../external-data.ts';
 import { findModelFile } from '../model-files.ts';
-import { externalDataOf } from './external-data.ts';
 import { isSideFile, SIDE_FILES } from './layout.ts';
 
 /** Far above any model's folder, and low enough to refuse a home folder quickly. */

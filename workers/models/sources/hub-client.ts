@@ -2,6 +2,8 @@
 import { EnvHttpProxyAgent, fetch, type Response } from 'undici';
 import { z } from 'zod';
 import { SetupError } from '../../../src/core/errors.ts';
+import type { HeaderList } from '../../../src/core/relay/headers.ts';
+import { quotasOf, retryAfterMsOf } from '../../../src/core/relay/hints.ts';
 import { type HubSettings, isSafePath, type Repository } from './hub-settings.ts';
 
 export const commitPattern = /^[0-9a-f]{40}$/;
@@ -22,6 +24,17 @@ const PAGES_MAX = 50;
 
 /** The hub has answered no, so asking again would not help. */
 export class HubRefusal extends SetupError {}
+
+/** The hub has answered 429. */
+export class HubBusy extends SetupError {
+  constructor(
+    message: string,
+    /** How long it asked for, if it said. */
+    readonly waitMs: number | undefined,
+  ) {
+    super(message);
+  }
+}
 
 const encodePath = (path: string) => path.split('/').map(encodeURIComponent).join('/');
 
@@ -75,7 +88,18 @@ export class HubClient {
     if (response.ok) return response;
     await response.body?.cancel();
     if ([401, 403, 404].includes(response.status)) throw this.refusal(what, response.status);
+    if (response.status === 429) throw this.busy(what, [...response.headers]);
     throw new Error(`it answered ${response.status}`);
+  }
+
+  private busy(what: string, headers: HeaderList): HubBusy {
+    const { endpoint, token } = this.settings;
+    const spent = quotasOf(headers, Date.now(), Infinity).find(({ remaining }) => remaining === 0);
+    const advice = token ? "HF_TOKEN's allowance is used up" : 'Set HF_TOKEN for a higher limit';
+    return new HubBusy(
+      `${endpoint} answered 429 for ${what}: too many requests. ${advice}.`,
+      spent?.resetMs ?? retryAfterMsOf(headers, Date.now()),
+    );
   }
 
   private refusal(what: string, status: number): HubRefusal {

@@ -15,7 +15,8 @@ export interface HubSettings {
   endpoint: string;
   token: string | undefined;
   cache: string;
-  offline: boolean;
+  /** The variable that forbids requests, if one does. */
+  offline: string | false;
   /** The longest silence within a request. */
   timeoutMs: number;
   /** How long a start waits to hear of a newer commit, when the cache could serve. */
@@ -37,7 +38,11 @@ export function parseRepository(text: string): Repository | undefined {
 
 function readToken(environment: Environment, home: string): string | undefined {
   const path = environment.HF_TOKEN_PATH || join(home, 'token');
-  const token = (environment.HF_TOKEN || (existsSync(path) ? readFileSync(path, 'utf8') : '')).trim();
+  const token = (
+    environment.HF_TOKEN ||
+    environment.HUGGING_FACE_HUB_TOKEN ||
+    (existsSync(path) ? readFileSync(path, 'utf8') : '')
+  ).trim();
   // Checked here because an HTTP client would quote the bad header in its error.
   if (/[^!-~]/.test(token)) throw new SetupError('HF_TOKEN has characters that no token has. Copy it again.');
   return token || undefined;
@@ -60,11 +65,12 @@ export function readHubSettings(environment: Environment): HubSettings {
   const expand = (path: string) => resolve(path.replace(/^~(?=\/|$)/, () => userHome));
   const either = (name: string) => environment[name.toLowerCase()] || environment[name] || '';
   const home = expand(environment.HF_HOME || join(environment.XDG_CACHE_HOME || '~/.cache', 'huggingface'));
+  const offlineVariable = environment.HF_HUB_OFFLINE ? 'HF_HUB_OFFLINE' : 'TRANSFORMERS_OFFLINE';
   return {
     endpoint: readEndpoint(environment.HF_ENDPOINT || 'https://huggingface.co'),
     token: readToken(environment, home),
-    cache: expand(environment.HF_HUB_CACHE || join(home, 'hub')),
-    offline: /^(1|on|yes|true)$/i.test(environment.HF_HUB_OFFLINE ?? ''),
+    cache: expand(environment.HF_HUB_CACHE || environment.HUGGINGFACE_HUB_CACHE || join(home, 'hub')),
+    offline: /^(1|on|yes|true)$/i.test(environment[offlineVariable] ?? '') && offlineVariable,
     timeoutMs: readMs(environment.HF_HUB_DOWNLOAD_TIMEOUT, TIMEOUT_SECONDS),
     checkMs: readMs(environment.HF_HUB_ETAG_TIMEOUT, CHECK_SECONDS),
     proxy: {

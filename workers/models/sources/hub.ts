@@ -44,8 +44,10 @@ async function gather(repository: Repository, settings: ModelSettings, shelf: Sh
   await own.fetch([MODEL_CARD, ...sideFiles]);
   const path = join(own.folder, graph);
   if (isCheckpoint(graph)) await readNetwork(path, settings);
-  const task = settings.handler ? 'custom' : (settings.task ?? (await inferTask(folders, path)));
-  if (readsVocabulary(task, folders)) await own.fetch(filesWithin((file) => VOCABULARY_FILES.includes(file)));
+  // A checkpoint's vocabulary may be all that shows it to be a text model.
+  const task = isCheckpoint(graph) ? 'embedding' : (settings.task ?? (await inferTask(folders)));
+  if (!settings.handler && readsVocabulary(task, folders))
+    await own.fetch(filesWithin((file) => VOCABULARY_FILES.includes(file)));
 
   const converted = await fetchOrigin(own, folders, settings);
   const origin = converted && (await shelf.openOrigin(converted));
@@ -83,7 +85,7 @@ export async function locateOnHub(settings: ModelSettings, options: ResolveOptio
   const cached = await gather(repository, settings, cache).catch((error: unknown) => {
     if (error instanceof SetupError && !hub.offline) return undefined;
     throw error instanceof NotCached
-      ? new SetupError(`${error.message} Unset HF_HUB_OFFLINE to download it.`)
+      ? new SetupError(`${error.message} Unset ${hub.offline} to download it.`)
       : error;
   });
   if (cached && hub.offline) return cached;

@@ -3,10 +3,11 @@
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { causeOf, SetupError } from '../../../src/core/errors.ts';
+import { formatDuration } from '../../../src/core/text.ts';
 import { download, partialOf } from './download.ts';
 import { isFileError, listFiles, sizeOf } from './files.ts';
 import { RepositoryCache } from './hub-cache.ts';
-import { commitPattern, type HubClient, type HubFile, HubRefusal } from './hub-client.ts';
+import { commitPattern, HubBusy, type HubClient, type HubFile, HubRefusal } from './hub-client.ts';
 import type { HubSettings, Repository } from './hub-settings.ts';
 import type { ResolveOptions } from './source.ts';
 
@@ -26,6 +27,8 @@ export class NotCached extends SetupError {}
 /** Failures in a row that gain no ground, and all failures for one file. */
 const ATTEMPTS = { stuck: 3, max: 100 };
 const RETRY_MS = 250;
+/** The hub counts requests in windows of five minutes, and gives the time that is left in whole seconds. */
+const BUSY = { unstatedMs: 10_000, marginMs: 500, msMax: 600_000, waitsMax: 5 };
 
 function describe(folder: string, files: HubFile[]) {
   const large = files.filter(({ oid }) => oid.length === 64);
@@ -57,11 +60,19 @@ export function cachedSnapshot({ id, revision }: Repository, settings: HubSettin
 export async function liveSnapshot(
   repository: Repository,
   client: HubClient,
-  { signal, onProgress }: ResolveOptions,
+  { log, signal, onProgress }: ResolveOptions,
   hasFallback: boolean,
 ): Promise<Snapshot> {
   const { id, revision } = repository;
   const cache = new RepositoryCache(client.settings.cache, id);
+
+  let waits = 0;
+  async function waitOut(busy: HubBusy): Promise<void> {
+    if (hasFallback || ++waits > BUSY.waitsMax) throw busy;
+    const ms = Math.min((busy.waitMs ?? BUSY.unstatedMs * waits) + BUSY.marginMs, BUSY.msMax);
+    log.warn({ source: id, cause: busy.message }, `${busy.message} Waiting ${formatDuration(ms)}.`);
+    await delay(ms, undefined, { signal });
+  }
 
   async function persist<T>(what: string, attempt: () => Promise<T>, stuckMax: number, ground = () => 0) {
     for (let count = 1, stuck = 0; ; count++) {
@@ -70,8 +81,12 @@ export async function liveSnapshot(
         return await attempt();
       } catch (error) {
         if (signal?.aborted || error instanceof HubRefusal || isFileError(error)) throw error;
+        if (error instanceof HubBusy) {
+          await waitOut(error);
+          continue;
+        }
         stuck = ground() > before ? 0 : stuck + 1;
-        if (stuck >= stuckMax || count === ATTEMPTS.max) {
+        if (stuck >= stuckMax || count >= ATTEMPTS.max) {
           throw new SetupError(
             `Cannot get ${what} from ${client.settings.endpoint}: ${causeOf(error)}. Check the network, HF_ENDPOINT and HTTPS_PROXY, or serve a local copy.`,
           );

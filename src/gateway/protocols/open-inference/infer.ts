@@ -65,7 +65,7 @@ export async function infer(context: SubmitContext, call: InferCall): Promise<In
   });
   countInference(context.store, job);
   // Two folders may hold the same files, and the reply names the one that was asked for.
-  const asked = reference !== model.name && folderNumberIn(call.version ?? '');
+  const asked = reference === model.version && folderNumberIn(call.version ?? '');
   const number = asked || (numberOf(model, job.report?.version ?? '') ?? DEFAULT_NUMBER);
   const encoded = output.length / (isAllBinary(options) ? BINARY_SPEED : 1);
   return { ...(await context.runStep(encoded, encodeFrameAsReply, output, model, options, number)), headers };

@@ -177,6 +177,7 @@ export class OnnxFile {
     if (!isExternal(tensor)) return tensor.rawData;
     const entries = Object.fromEntries(tensor.externalData.map(({ key, value }) => [key, value]));
     const { location = '', offset = 0, length = byteSize(tensor) } = entries;
+    if (!location) throw new SetupError(`The weights "${tensor.name}" name no file. Export the graph again.`);
     if (location.split(/[\\/]/).includes('..')) {
       throw new SetupError(`The weights "${tensor.name}" lie outside the graph's folder. Export it again.`);
     }

@@ -1,6 +1,6 @@
 // Finds the files that hold a graph's weights, by walking its protobuf and seeking past all else.
 import { closeSync, fstatSync, openSync } from 'node:fs';
-import { Cursor, Malformed } from '../protobuf-cursor.ts';
+import { Cursor, Malformed } from './protobuf-cursor.ts';
 
 type Message = 'model' | 'function' | 'graph' | 'node' | 'attribute' | 'sparse' | 'tensor' | 'entry';
 
