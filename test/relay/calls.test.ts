@@ -9,7 +9,7 @@ import { until } from '../support/processes.ts';
 import { startReceiver } from '../support/receiver.ts';
 import { startSluice } from '../support/sluice.ts';
 import { answerChat, eventOf, startUpstream } from '../support/upstream.ts';
-import { later, mocksFor, openStream, rawCall, replying } from './support.ts';
+import { dropping, later, mocksFor, openStream, rawCall, replying } from './support.ts';
 
 const KEY = 'caller-key-5f2a81';
 const CREDENTIAL = 'sk-vendor-93c7d0e1';
@@ -29,7 +29,7 @@ beforeAll(async () => {
   receiver = await startReceiver();
   const keys = { app: { secret: KEY }, narrow: { secret: 'narrow', upstreams: [] } };
   const config = { upstreams, keys, webhooks: { allow: [receiver.address] } };
-  server = await startSluice('serve', { config, env: { VENDOR_KEY: CREDENTIAL } });
+  server = await startSluice('serve', { config, env: { VENDOR_KEY: CREDENTIAL, SLUICE_LOG_LEVEL: 'debug' } });
   sluice = server.as(KEY);
 });
 
@@ -282,6 +282,40 @@ describe('bad input', () => {
     vendor.answer = replying(400, 'theirs', { 'Sluice-Error': 'queue_full' });
     const { status, text, headers } = await sluice.get('/relay/vendor/x');
     expect([status, text, headers.get('sluice-error')]).toEqual([400, 'theirs', null]);
+  });
+});
+
+describe('the log', () => {
+  const linesWith = (id) =>
+    server
+      .output()
+      .split('\n')
+      .filter((line) => line.includes(id))
+      .map((line) => JSON.parse(line));
+
+  test.each([{}, { 'x-request-id': 'mine-41' }])(
+    'has one id on both lines of a failed call: %j',
+    async (headers) => {
+      vendor.answer = dropping;
+      const requestId = (await sluice.post('/relay/vendor/x', {}, headers)).headers.get('x-request-id');
+      expect(requestId).toMatch(headers['x-request-id'] ?? /^[\da-f]{32}$/);
+      const [worker, access] = await until(() => {
+        const found = ['upstream', 'ms'].map((field) => linesWith(requestId).find((line) => field in line));
+        return found.every(Boolean) && found;
+      });
+      expect(worker).toMatchObject({
+        requestId,
+        code: 'outcome_unknown',
+        job: expect.stringMatching(/^[\da-f]{32}$/),
+      });
+      expect(access).toMatchObject({ requestId, status: 502, job: worker.job });
+    },
+  );
+
+  test('names the job of a streamed call', async () => {
+    const headers = { ...auth, 'x-request-id': 'streamed-42' };
+    (await openStream(server, vendor, '/relay/vendor/events', { headers })).source.end();
+    expect((await until(() => linesWith('streamed-42')[0])).job).toMatch(/^[\da-f]{32}$/);
   });
 });
 

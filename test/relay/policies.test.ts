@@ -34,6 +34,13 @@ describe('settings', () => {
     { headers: { 'Content-Length': '1' } },
     { headers: { a: 'two\nlines' } },
     { max_reply: '1GiB' },
+    { url: undefined },
+    { endpoints: [{ url: 'http://127.0.0.2' }] },
+    { url: undefined, endpoints: [] },
+    { url: undefined, endpoints: [{ url: 'http://127.0.0.2', standby: true }] },
+    { url: undefined, endpoints: [{ url: 'http://127.0.0.2', name: '2' }, { url: 'http://127.0.0.3' }] },
+    { models: { 'gpt-*': { limits: ['1/s'] } } },
+    { models: { big: { limit: ['1/s'] } } },
   ])('%o is refused', (settings) => {
     expect(upstreamSettings.safeParse({ url: 'http://127.0.0.1', ...settings }).error.issues).toHaveLength(1);
   });
@@ -216,6 +223,27 @@ describe('retries', () => {
     };
     const length = settings.max_attempts + settings.max_refusals;
     fc.assert(fc.property(fc.array(result, { minLength: length }), fc.boolean(), ends), seeded);
+  });
+
+  test('neither an outage nor a pool repeats a POST that may have been acted on, and an outage fails no other', () => {
+    const mayHaveActed = [reply(500), reply(502), reply(524), { kind: 'cut' }];
+    const turnedAway = [
+      reply(403),
+      reply(503),
+      { ...reply(401), refusal: 'credentials' },
+      { kind: 'unreachable' },
+    ];
+    const circumstances = fc.record({
+      untried: fc.array(fc.record({ standby: fc.boolean() }), { maxLength: 2 }),
+      tally: fc.record({ failures: fc.nat(9), refusals: fc.nat(30) }),
+      isHeld: fc.boolean(),
+    });
+    const holds = (more) => {
+      for (const each of mayHaveActed) expect(after(each, more).next).not.toBe('retry');
+      for (const each of more.isHeld ? turnedAway : [])
+        expect(after(each, more)).toMatchObject({ next: 'retry', tally: more.tally });
+    };
+    fc.assert(fc.property(circumstances, holds), seeded);
   });
 
   test('the delay has jitter, and a hopeless retry is not made', () => {

@@ -20,9 +20,9 @@ export async function mocksFor(entries) {
 }
 
 /** Two gateways and three relay workers on one Redis. */
-export async function startFleet(upstreams) {
+export async function startFleet(upstreams, settings = {}) {
   const redis = await startRedis();
-  const options = { redis, config: { upstreams, server: { max_wait: '80s' } }, ready: true };
+  const options = { redis, config: { upstreams, server: { max_wait: '80s' }, ...settings }, ready: true };
   const roles = ['gateway', 'gateway', 'worker', 'worker', 'worker'];
   const all = await Promise.all(roles.map((role) => startSluice(role, options)));
   const standing = `{sluice}:standing:upstream.${Object.keys(upstreams)[0]}`;

@@ -94,7 +94,7 @@ export class Send {
     const isStream = head.status === 200 && method !== 'HEAD' && isEventStream(head.headers);
     if (!live || !isStream || isEncoded(head.headers)) return false;
     const begun = await this.permits.beginStream(this.jobId, ownDeadline).catch(() => false);
-    if (begun) await this.#pass({ head, offset: 0, body: new Uint8Array() });
+    if (begun) await this.#pass({ head, jobId: this.jobId, offset: 0, body: new Uint8Array() });
     return begun;
   }
 

@@ -49,6 +49,8 @@ export interface UpstreamReply extends ReplyHead {
 /** Part of a streamed reply. The first has the head; `offset` shows whether any went missing. */
 export interface Chunk {
   head?: ReplyHead;
+  /** With the head. */
+  jobId?: string;
   offset: number;
   body: Uint8Array;
 }

@@ -4,11 +4,12 @@ import type { ErrorCode, SluiceError } from '../../core/errors.ts';
 import type { Log } from '../../core/log.ts';
 import { tracingOf } from './headers.ts';
 
-export const requestFields = (c: Context) => ({
-  method: c.req.method,
-  route: c.req.routePath,
-  ...tracingOf(c),
-});
+/** A job's id stands in for a request id that the caller did not give, as it does in a worker's log. */
+export function requestFields(c: Context) {
+  const job: string | undefined = c.get('job');
+  const { requestId = job, traceparent } = tracingOf(c);
+  return { method: c.req.method, route: c.req.routePath, requestId, traceparent, job };
+}
 
 export function accessLog(log: Log): MiddlewareHandler {
   return async (c, next) => {

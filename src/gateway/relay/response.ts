@@ -91,6 +91,7 @@ export function followReply(
       if (chunk.head && stream) stream.break(new SluiceError('upstream_failed', 'The reply began again.'));
       else if (chunk.head) {
         stream = new Stream();
+        if (chunk.jobId) context.onJob?.(chunk.jobId);
         resolve(responseOf(chunk.head, stream.body, {}, context.origin));
       }
       stream?.add(chunk);

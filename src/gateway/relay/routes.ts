@@ -30,6 +30,7 @@ const problemForSdks: ErrorShape = (error) => {
 async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const { caller, body } = await authenticateSigned(c, gateway, secretOf(c), readRawBody);
   const context = readSubmitContext(c, gateway, caller);
+  context.onJob = (id) => c.set('job', id);
   const name = c.req.param('upstream') ?? '';
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));
   const upstream = await withCatalogue(context.store, (catalogue) => lookUp(catalogue, caller, name));

@@ -47,5 +47,7 @@ export interface SubmitContext extends Access, Pick<Wait, 'onHangUp'> {
   origin: string;
   idempotencyKey?: string;
   cancelAfterMs?: number;
+  /** Told the job's id before the caller is answered, for the log. */
+  onJob?(id: string): void;
   tracing: Pick<JobSpec, 'requestId' | 'traceparent'>;
 }

@@ -159,6 +159,7 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
       idempotencyKey === undefined ? undefined : await hashForIdempotency(context, idempotencyKey, request),
   };
   const { job, quota } = await context.store.submit(newJob, wait);
+  context.onJob?.(job.id);
   return { job, headers: Object.assign(jobHeaders(job), rateLimitHeaders(caller, quota)) };
 }
 

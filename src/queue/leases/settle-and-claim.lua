@@ -66,7 +66,7 @@ settle()
 if request.leave then endLease(target, token, false) end
 
 local backlog = backlogOf(target)
-if request.skip then passOver(backlog, target, request.skip, request.want) end
+if request.skip and request.want > 0 then passOver(backlog, target, request.skip, request.want) end
 local left = backlog.ready
 local share, isRation = 0, false
 if left > 0 and request.want > 0 then share, isRation = fairShare(left) end

@@ -10,8 +10,9 @@ local DOUBT_FIRST_MS = 100
 local PROBE_FIRST_MS, PROBE_MAX_MS = 500, 10000
 -- Between probes that each lose a job if they fail. Later ones are a tenth of the outage's age apart.
 local COSTLY_PROBE_MS, COSTLY_PROBE_MAX_MS = { 1500, 4000, 10000, 15000 }, 60000
--- After a rest, this many calls that cannot be repeated go ahead, and the others wait a moment for a first reply.
-local SCOUTS, SCOUTING_MS, RESTED_MS = 4, 250, 1000
+-- Since an endpoint's last sound reply, it is sent only this many calls that cannot be repeated, and one more for each
+-- reply of the last second or so. In case replies are merely slow, that number doubles at intervals after a time.
+local UNANSWERED_MIN, UNANSWERED_MS, UNANSWERED_DOUBLES_MS, REPLIES_MEMORY_MS = 4, 1500, 500, 1000
 
 local function outageOf(scope)
   local outage = scope.record.outage
@@ -46,15 +47,32 @@ local function recordProbe(outage)
   if isDown(outage) then outage.probes = outage.probes + 1 end
 end
 
-local function scoutingWaitOf(endpoint)
-  local scouts = endpoint.record.scouts
-  return scouts and scouts.sent >= SCOUTS and scouts.at + SCOUTING_MS - nowMs or 0
+local function recentRepliesAt(endpoint)
+  local record = endpoint.record
+  return (record.replies or 0) * math.exp(math.min(0, (record.repliedAt or 0) - nowMs) / REPLIES_MEMORY_MS)
 end
 
-local function recordScout(endpoint)
+local function waitForReply(endpoint)
+  local unanswered = endpoint.record.unanswered
+  if not unanswered or unanswered.sent < unanswered.allowed then return 0 end
+  local doublings = math.log(unanswered.sent / unanswered.allowed) / math.log(2)
+  return unanswered.since + UNANSWERED_MS + UNANSWERED_DOUBLES_MS * doublings - nowMs
+end
+
+-- Call it once the call is among the endpoint's flights.
+local function recordUnanswered(endpoint)
   local record = endpoint.record
-  if nowMs - math.max(record.heardAt or 0, record.grantedAt or 0) > RESTED_MS then record.scouts = { at = nowMs, sent = 0 } end
-  if record.scouts then record.scouts.sent = record.scouts.sent + 1 end
+  if not record.unanswered or redis.call('HLEN', flightsKey(endpoint)) == 1 then
+    record.unanswered = { since = nowMs, sent = 0, allowed = UNANSWERED_MIN + math.floor(recentRepliesAt(endpoint)) }
+  end
+  record.unanswered.sent = record.unanswered.sent + 1
+end
+
+-- True if calls may have been waiting for it.
+local function recordSoundReply(endpoint)
+  local record, wasAwaited = endpoint.record, waitForReply(endpoint) > 0
+  record.replies, record.repliedAt, record.unanswered = recentRepliesAt(endpoint) + 1, nowMs, nil
+  return wasAwaited
 end
 
 local function implicate(outage, call, fault)

@@ -49,9 +49,9 @@ local function grant(call, route)
 
   local isProbe = #route.outages > 0 and not route.passes or nil
   for _, outage in ipairs(isProbe and route.outages or {}) do recordProbe(outage) end
-  if call.isCostly then recordScout(endpoint) end
+  if call.isCostly then recordUnanswered(endpoint) end
   upstream.record.turn = (upstream.record.turn or 0) + 1
-  endpoint.record.turn, endpoint.record.grantedAt = upstream.record.turn, now
+  endpoint.record.turn = upstream.record.turn
   if not call.repeatable then
     job.unrepeatable = true
     saveJob(job)

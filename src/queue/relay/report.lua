@@ -21,8 +21,8 @@ local function undoSend()
   end
   local rate = rateOf(bucket)
   if rate then record.nextAt = record.nextAt - 1000 / rate end
-  local scouts = endpoint.record.scouts
-  if scouts then scouts.sent = scouts.sent - 1 end
+  local unanswered = endpoint.record.unanswered
+  if unanswered then unanswered.sent = math.max(0, unanswered.sent - 1) end
   for _, scope in ipairs(permit.isProbe and { endpoint, bucket } or {}) do
     local outage = outageFor(scope, permit)
     if outage then outage.triedAt, outage.probes = 0, math.max(0, outage.probes - 1) end
@@ -53,8 +53,7 @@ end
 
 -- The endpoint comes last, so that its news replaces the bucket's.
 local function learnHealth()
-  endsHold = endpoint.record.scouts ~= nil
-  endpoint.record.heardAt, endpoint.record.scouts = now, nil
+  endsHold = sign ~= 'failed' and recordSoundReply(endpoint)
   for _, scope in ipairs({ bucket, endpoint }) do
     local model = scope.isBucket and permit.bucket or nil
     if sign == 'failed' then

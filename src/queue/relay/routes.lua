@@ -39,7 +39,7 @@ local function routesOf(plan, call)
       -- With nowhere better to go, a caller who waits is owed the upstream's own reply.
       route.passes = call.isUrgent and route.holdMs > 0 and not (route.isDown and bestRank) or nil
       if route.passes then route.holdMs = 0 end
-      if call.isCostly then route.holdMs = math.max(route.holdMs, scoutingWaitOf(route.scopes[2])) end
+      if call.isCostly then route.holdMs = math.max(route.holdMs, waitForReply(route.scopes[2])) end
       routes[#routes + 1] = route
     end
   end
@@ -60,6 +60,7 @@ end
 local function isBetter(route, other, call)
   if route.waitMs ~= other.waitMs then return route.waitMs < other.waitMs end
   if route.isBlocked ~= other.isBlocked then return other.isBlocked end
+  if route.passes ~= other.passes then return other.passes end
   if call.connectedTo == route.name or call.connectedTo == other.name then return call.connectedTo == route.name end
   return (route.scopes[2].record.turn or 0) < (other.scopes[2].record.turn or 0)
 end
