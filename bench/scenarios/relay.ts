@@ -3,12 +3,14 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import OpenAI from 'openai';
 import { range } from '../../test/support/loops.ts';
-import { until } from '../../test/support/processes.ts';
+import { cleanUp, until } from '../../test/support/processes.ts';
 import { startRedis } from '../../test/support/redis.ts';
 import { startSluice } from '../../test/support/sluice.ts';
 import { quotaUsed } from '../../test/support/upstream.ts';
 import { requestBytes } from '../http.ts';
 import { closedLoop, seededRandom, succeeded } from '../load.ts';
+import { sharedUpstreams } from '../relay/sharing.ts';
+import { vendorPools } from '../relay/vendors.ts';
 import { report } from '../report.ts';
 import { startUpstreams } from '../upstream-process.ts';
 
@@ -89,7 +91,31 @@ async function throughSdk(url, count) {
   return results.filter(({ status }) => status === 'fulfilled').length;
 }
 
-export default async function run() {
+async function startFleet(config) {
+  const redis = await startRedis();
+  const options = { redis, config, ready: true };
+  const workers = await Promise.all(range(3).map(() => startSluice('worker', options)));
+  const gateways = await Promise.all(range(2).map(() => startSluice('gateway', options)));
+  const standing = `{sluice}:standing:upstream.${Object.keys(config.upstreams)[0]}`;
+  await until(async () => (await redis.client.hlen(standing)) === workers.length);
+  // Lets the processes finish starting, which would otherwise be measured as network jitter.
+  await delay(1000);
+  return { redis, gateways };
+}
+
+/** The vendors' minutes are real ones, so the rest of this runs meanwhile. */
+async function sharedRows() {
+  const [pools, shared] = await Promise.all([vendorPools(), sharedUpstreams()]);
+  const keys = { flood: { secret: 'flood' }, quiet: { secret: 'quiet' } };
+  const { gateways } = await startFleet({ upstreams: { ...pools.upstreams, ...shared.upstreams }, keys });
+  const minutesPassed = delay(pools.takesMs);
+  await pools.queue(gateways[0]);
+  const rows = [...(await shared.outageRows(gateways[1])), ...(await shared.isolationRows(gateways[1]))];
+  await minutesPassed;
+  return [...(await pools.rows()), ...rows];
+}
+
+async function burstRows() {
   const mocks = await startUpstreams({
     plain: mockOf(perSecond),
     tokens: mockOf(tokenLimit),
@@ -104,13 +130,7 @@ export default async function run() {
     windows: { url: mocks.windows.url, limits: ['50/s', '100/4s'] },
     unknown: { url: mocks.unknown.url },
   };
-  const redis = await startRedis();
-  const options = { redis, config: { upstreams }, ready: true };
-  const workers = await Promise.all(range(3).map(() => startSluice('worker', options)));
-  const gateways = await Promise.all(range(2).map(() => startSluice('gateway', options)));
-  await until(async () => (await redis.client.hlen('{sluice}:standing:upstream.plain')) === workers.length);
-  // Lets the processes finish starting, which would otherwise be measured as network jitter.
-  await delay(1000);
+  const { redis, gateways } = await startFleet({ upstreams });
 
   const random = seededRandom(1);
   function unevenCost() {
@@ -131,12 +151,18 @@ export default async function run() {
     [`${title}: succeeded, of 1000`, done],
     ['  429s at the mock', refusedOf(calls)],
   ];
-  return report([
+  return [
     ...pacedRows('50/s', 1000, plain, await mocks.plain.calls(), perSecond),
     ...pacedRows('40000 tokens/2s, uneven costs', 1000, tokens, await mocks.tokens.calls(), tokenLimit),
     ...pacedRows('50/s and 100/4s', 620, windows, await mocks.windows.calls(), longWindow),
     ...learntRows(1500, unknown, await mocks.unknown.calls()),
     ...peerRows("BullMQ's limiter at 50/s, three attempts", bullmq, await mocks.bullmq.calls()),
     ...peerRows("The OpenAI SDK's own retries", sdk, await mocks.sdk.calls()),
-  ]);
+  ];
+}
+
+export default async function run() {
+  const shared = await sharedRows();
+  await cleanUp();
+  return report([...(await burstRows()), ...shared]);
 }

@@ -45,7 +45,7 @@ beforeAll(async () => {
   const pooled = await Promise.all([
     poolOf(
       'summed',
-      [1, 2, 3].map((n) => ({ ...strict, headers: { Authorization: `Bearer key-${n}` } })),
+      [1, 2, 3].map((n) => ({ limits: ['20/h'], headers: { Authorization: `Bearer key-${n}` } })),
       {
         headers: { authorization: 'Bearer common', 'x-team': 'search' },
       },
@@ -256,9 +256,9 @@ describe.concurrent('a pool', () => {
 
   test('adds its quotas up, and gives each endpoint its own credentials', async () => {
     expect(statusesOf(await burst(a, 'summed', 60))).toEqual([200]);
-    expect(sentTo('summed').reduce((sum, count) => sum + count)).toBe(60);
+    expect((await a.post('/relay/summed', {}, { 'cancel-after': '1' })).status).toBe(504);
+    expect(sentTo('summed')).toEqual([20, 20, 20]);
     for (const [n, { calls }] of pools.summed.entries()) {
-      expect(calls.length).toBeGreaterThanOrEqual(15);
       expect(calls[0].headers).toMatchObject({ authorization: `Bearer key-${n + 1}`, 'x-team': 'search' });
     }
   });
