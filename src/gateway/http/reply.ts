@@ -52,8 +52,6 @@ export function errorHandler(gateway: Gateway, shape: ErrorShape): ErrorHandler 
     if (retryAfterMs !== undefined) all['retry-after'] = String(Math.ceil(retryAfterMs / 1000));
     // Vendors' SDKs ignore a wait of over a minute, and would try again at once.
     if (error.code === 'rate_limited' && Number(retryAfterMs) > 60_000) all['x-should-retry'] = 'false';
-    const { job, requestId } = requestFields(c);
-    if (job && requestId) all['x-request-id'] = requestId;
     if (error.code === 'unauthorized') all['www-authenticate'] = 'Bearer';
     if (error.code !== 'redis_unavailable') gateway.store(c).count(`errors|${error.code}`, 1);
     return jsonReply(body, status, all);
