@@ -156,3 +156,10 @@ it('keeps 200 model names a day for a key, and each day for 90', async () => {
   const daysLeft = await Promise.all(kept.map((name) => redis.client.ttl(`{${key.prefix}}:${name}`)));
   expect(daysLeft.map((seconds) => Math.ceil(seconds / 86_400))).toEqual([90, 90]);
 });
+
+it('does not let a job that is put off for an hour hold back the next', async () => {
+  const key = openKey(['1/min'], { maxDelayMs: 60_000 });
+  await key.spend('later', 0, { delayMs: 3_600_000 });
+  await key.spend('now', 0);
+  expect(labelsOf(await (await key.takeLease()).claim(2))).toEqual(['now']);
+});

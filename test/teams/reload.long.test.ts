@@ -1,4 +1,6 @@
 // Keys change under two running gateways and a worker.
+import { Hash } from '@smithy/hash-node';
+import { SignatureV4 } from '@smithy/signature-v4';
 import { beforeAll, expect, it } from 'vitest';
 import { plus } from '../support/graphs.ts';
 import { until } from '../support/processes.ts';
@@ -59,6 +61,21 @@ it('adds, rotates and revokes a key on every gateway by the time that the reload
   for (const secret of ['secret-old', 'secret-3']) expect(await statusesOf(secret)).toEqual([401, 401]);
   expect((await far.as('secret-new').finished(id)).status).toBe('succeeded');
   expect(worker.output()).not.toContain('need a restart');
+});
+
+it("takes a SageMaker call that is signed with any of a key's secrets", async () => {
+  await apply({ app: { secret: ['secret-new', 'secret-old'] } });
+  async function invoke(secretAccessKey) {
+    const credentials = { accessKeyId: 'app', secretAccessKey };
+    const sha256 = Hash.bind(null, 'sha256');
+    const signer = new SignatureV4({ credentials, region: 'eu-west-1', service: 'sagemaker', sha256 });
+    const [path, body] = ['/endpoints/echo/invocations', '{"x":[1]}'];
+    const headers = { host: `127.0.0.1:${near.port}`, 'content-type': 'application/json' };
+    const signed = await signer.sign({ method: 'POST', path, headers, body });
+    return (await near.post(path, body, signed.headers)).headers.get('sluice-error');
+  }
+  const errors = await Promise.all(['secret-new', 'secret-old', 'secret-other'].map(invoke));
+  expect(errors).toEqual([null, null, 'unauthorized']);
 });
 
 it('passes a SIGHUP on to the other gateways', async () => {
