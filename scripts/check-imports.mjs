@@ -11,6 +11,7 @@ const layers = {
   'src/gateway': { ours: ['src/core', 'package.json'], refused: /^(node:|ioredis|bullmq)/ },
   'src/gateway/submit': { ours: ['src/core'], refused: /^hono/ },
   'src/storage': { ours: ['src/core'], refused: redisLibraries },
+  'src/tracing': { ours: ['src/core'], refused: redisLibraries },
   'src/bulk': { ours: ['src/core'], refused: redisLibraries },
   'src/embedded-redis': { ours: ['src/core', 'src/storage', 'workers/process'], refused: /^bullmq/ },
   'src/entry': { ours: ['src/core', 'src/queue', 'src/gateway'], refused: redisLibraries },
@@ -18,7 +19,10 @@ const layers = {
     ours: ['src', 'package.json', 'workers/supervisor', 'workers/process'],
     refused: redisLibraries,
   },
-  workers: { ours: ['src/core', 'src/ipc', 'src/queue', 'src/storage', 'types'], refused: redisLibraries },
+  workers: {
+    ours: ['src/core', 'src/ipc', 'src/queue', 'src/storage', 'src/tracing', 'types'],
+    refused: redisLibraries,
+  },
 };
 const entryPoint = /(^src\/entry\/|\/main\.ts$)/;
 const BULLMQ_ADAPTER = 'src/queue/redis/bullmq.ts';

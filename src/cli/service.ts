@@ -1,4 +1,5 @@
 // What the long-running commands share: their log, their signals and their bounded stop.
+
 import { isatty } from 'node:tty';
 import { spaceOutCollections } from '../../workers/process/heap.ts';
 import { createLog, type LogSettings } from '../../workers/process/log.ts';
@@ -7,6 +8,8 @@ import { misspeltVariables } from '../core/config/layers.ts';
 import { SetupError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import { formatDuration } from '../core/text.ts';
+import type { Tracer } from '../core/tracing.ts';
+import { startTracing } from '../tracing/start.ts';
 import { logSettings } from './settings/log.ts';
 
 export interface Running {
@@ -27,13 +30,14 @@ export function requireRedisUrl(role: Role, { redis }: Config): string {
 export async function runService(
   role: Role,
   environment: Environment,
-  start: (log: Log, settings: LogSettings) => Promise<Running>,
+  start: (log: Log, settings: LogSettings, tracer?: Tracer) => Promise<Running>,
 ): Promise<void> {
   const settings = logSettings(environment, isatty(2));
   const log = await createLog(settings, role);
   for (const { name, meant } of misspeltVariables(environment)) {
     log.warn({}, `${name} is not a setting. Did you mean ${meant}?`);
   }
+  const tracer = await startTracing(environment, role, log);
   let running: Running | undefined;
   let stoppingSince: number | undefined;
 
@@ -52,6 +56,7 @@ export async function runService(
       process.exit(0);
     }, running.graceMs);
     await running.stop();
+    await tracer?.flush();
     // Node crashes at exit if it cannot reset a terminal that has gone, so end by the signal instead.
     if (signal === 'SIGHUP') process.removeAllListeners(signal).kill(process.pid, signal);
     else process.exit(0);
@@ -62,6 +67,6 @@ export async function runService(
   process.on('SIGHUP', (signal) => (hadTerminal && !isatty(2) ? stop(signal) : running?.reload()));
   // A reader that goes away, such as `head`, must not take the service with it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-  running = await start(log, settings);
+  running = await start(log, settings, tracer);
   spaceOutCollections();
 }

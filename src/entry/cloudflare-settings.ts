@@ -22,6 +22,12 @@ export function settingsOf(bindings: Record<string, unknown>): { config: Config;
   for (const { name, meant } of misspeltVariables(environment)) {
     consoleLog.warn({}, `${name} is not a setting. Did you mean ${meant}?`);
   }
+  if (Object.keys(environment).some((name) => name.startsWith('OTEL_'))) {
+    consoleLog.warn(
+      {},
+      "The Cloudflare gateway sends no spans. Workers still trace a job that has its caller's traceparent.",
+    );
+  }
   const config = parseConfig('', { role: 'gateway', environment });
   const { url } = config.redis;
   if (!url) throw new SetupError('A gateway needs a Redis. Run `wrangler secret put REDIS_URL`.');

@@ -4,6 +4,7 @@ import { getRequestListener } from '@hono/node-server';
 import { GATEWAY_PREFIX } from '../core/catalogue.ts';
 import type { Config } from '../core/config/config.ts';
 import type { Log } from '../core/log.ts';
+import type { Tracer } from '../core/tracing.ts';
 import { createApp } from '../gateway/app.ts';
 import { ReloadFollower } from '../queue/catalogue/reload-follower.ts';
 import { DirectJobStore } from '../queue/direct/direct-job-store.ts';
@@ -29,6 +30,7 @@ export async function startNodeGateway(
   config: Config,
   redisUrl: string,
   log: Log,
+  tracer: Tracer | undefined,
   reread: () => Config,
 ): Promise<NodeGateway> {
   const link = connectRedis({ ...config.redis, url: redisUrl }, log);
@@ -41,6 +43,7 @@ export async function startNodeGateway(
     },
     reloadKeys: keys.reload,
     log,
+    tracer,
     platform: nodePlatform,
     store: () => store,
     isDraining: () => server.isDraining,

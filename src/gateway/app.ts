@@ -7,6 +7,7 @@ import { dashboardRoutes } from './dashboard/routes.ts';
 import type { Gateway } from './gateway.ts';
 import { errorHandler, problemDetails } from './http/reply.ts';
 import { accessLog } from './http/request-log.ts';
+import { requestSpan } from './http/request-span.ts';
 import { CachingRouter } from './http/router.ts';
 import { RouteGroup } from './openapi/route-group.ts';
 import { adminRoutes } from './operations/admin.ts';
@@ -30,6 +31,7 @@ import { relayRoutes } from './relay/routes.ts';
 /** The whole HTTP API, on Web APIs alone. */
 export function createApp(gateway: Gateway): Hono {
   const app = new Hono({ router: new CachingRouter() });
+  if (gateway.tracer) app.use(requestSpan(gateway.tracer));
   if (gateway.log.level === 'debug') app.use(accessLog(gateway.log));
   const origins = gateway.config.server.cors;
   if (origins.length > 0) {

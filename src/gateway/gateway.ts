@@ -2,6 +2,7 @@ import type { Context } from 'hono';
 import type { Config } from '../core/config/config.ts';
 import type { JobStore } from '../core/job-store.ts';
 import type { Log } from '../core/log.ts';
+import type { Tracer } from '../core/tracing.ts';
 import type { UploadBudget } from '../core/upload-budget.ts';
 import type { RunStep } from './submit/context.ts';
 
@@ -22,6 +23,7 @@ export interface Gateway {
   /** Its `keys` change with a reload. */
   readonly config: Config;
   log: Log;
+  tracer?: Tracer;
   platform: Platform;
   /** On Cloudflare a connection ends with its request, so each request has a store of its own. */
   store(c: Context): JobStore;

@@ -27,7 +27,7 @@ it("does not put a key's first job behind all that another key has in the slice"
 it('does not look idle, and so give way to a rival, while its first claim is still on its way', async () => {
   const replies = [];
   const lease = { settleAndClaim: () => new Promise((resolve) => replies.push(resolve)), leave() {} };
-  const loop = new ModelLoop(lease, { batching: {}, task: {} }, { onIdle() {} }, silentLog);
+  const loop = new ModelLoop(lease, { batching: {}, task: {} }, { onIdle() {} }, { log: silentLog });
   await until(() => replies.length === 1);
   expect([loop.isIdle, loop.heldMs(performance.now() + 500)]).toEqual([false, 0]);
   replies[0]({ jobs: [], parked: true });

@@ -6,6 +6,7 @@ import { bytesIn, resultTooLarge } from '../../src/core/tensor/result-size.ts';
 import { splitRows } from '../../src/core/tensor/split.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { formatBytes } from '../../src/core/text.ts';
+import type { Span } from '../../src/core/tracing.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import { OUTPUT_BYTES_MAX } from '../engine/protocol.ts';
 import type { Prepared } from '../models/tasks/task.ts';
@@ -47,6 +48,7 @@ export class ActiveJob {
   constructor(
     readonly job: ClaimedJob,
     readonly runner: Runner,
+    readonly span?: Span,
   ) {
     this.expiresAt = performance.now() + (job.deadline ?? Infinity) - (job.startedAt ?? 0);
     this.crashes = Number(job.note ?? 0);
@@ -126,4 +128,15 @@ export class ActiveJob {
     );
     return (splitRows(feeds, counts) ?? []).map((part, index) => itemOf(part, counts[index] ?? 0, true));
   }
+}
+
+/** A batch mixes traces, so each of its jobs gets a span for it. */
+export function startBatchSpans(jobs: Set<ActiveJob>, rows: number): { end(error?: string): void } {
+  const attributes = { 'sluice.batch.rows': rows, 'sluice.batch.jobs': jobs.size };
+  const spans = [...jobs].map(({ span }) => span?.child('batch', { attributes }));
+  return {
+    end(error) {
+      for (const span of spans) span?.end({ error });
+    },
+  };
 }

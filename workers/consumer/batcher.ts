@@ -1,13 +1,15 @@
 // The jobs in a slice's hands. It prepares them, cuts a batch the moment the engine is free, and
 // yields one outcome for each. It knows nothing of Redis; a crash loses only work, never a job.
+
 import { planBatch } from '../../src/core/batching/plan.ts';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
 import { splitRows } from '../../src/core/tensor/split.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import { endAttemptSpan, startAttemptSpan, type Tracer } from '../../src/core/tracing.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import { EngineDied, RunFailed } from '../engine/engine.ts';
-import { ActiveJob, type BatchItem, newGroup } from './active-job.ts';
+import { ActiveJob, type BatchItem, newGroup, startBatchSpans } from './active-job.ts';
 import { joinRows } from './rows.ts';
 import type { Runner } from './runner.ts';
 import { changesShape } from './warm-up.ts';
@@ -55,6 +57,7 @@ export class Batcher {
     readonly runner: Runner,
     readonly listener: BatcherListener,
     readonly log: Log,
+    readonly tracer?: Tracer,
   ) {}
 
   get isEmpty(): boolean {
@@ -91,7 +94,7 @@ export class Batcher {
   }
 
   add(job: ClaimedJob): void {
-    const active = new ActiveJob(job, this.runner);
+    const active = new ActiveJob(job, this.runner, this.tracer && startAttemptSpan(this.tracer, job));
     if (this.#jobs.size === 0) this.#lastOrders.clear();
     // A key's jobs line up behind each other, so another key's first is not behind them all.
     const order = Math.max(this.#rowsRun, (this.#lastOrders.get(job.owner) ?? -1) + 1);
@@ -113,6 +116,7 @@ export class Batcher {
   }
 
   drop(id: string): void {
+    this.#jobs.get(id)?.span?.end();
     if (this.#jobs.delete(id)) this.#pool = this.#pool.filter(({ active }) => this.#holds(active));
   }
 
@@ -124,6 +128,7 @@ export class Batcher {
   /** Lets go of everything. A batch that is running still has to end. */
   halt(): void {
     this.#halted = true;
+    for (const { span } of this.#jobs.values()) span?.end();
     this.#jobs.clear();
     this.#pool = [];
   }
@@ -159,6 +164,7 @@ export class Batcher {
 
   #conclude(active: ActiveJob, outcome: JobOutcome): void {
     if (!this.#holds(active)) return;
+    if (active.span) endAttemptSpan(active.span, outcome);
     if (outcome.state === 'succeeded') {
       this.#jobs.delete(active.job.id);
       this.listener.onSuccess(active);
@@ -231,6 +237,7 @@ export class Batcher {
     this.#rowsRun += rows;
     for (const active of jobs) active.hasStarted = true;
 
+    const spans = this.tracer && startBatchSpans(jobs, rows);
     const startedAt = performance.now();
     this.#startedAt = startedAt;
     let outputs: Tensors;
@@ -242,12 +249,14 @@ export class Batcher {
         ),
       );
     } catch (error) {
+      spans?.end(error instanceof EngineDied ? 'engine_crashed' : 'model_rejected_input');
       this.#free();
       this.#recover(batch, jobs, error);
       this.listener.onBatch({ rows: 0, ms: performance.now() - startedAt });
       return this.#dispatch();
     }
     const ms = performance.now() - startedAt;
+    spans?.end();
     this.#free();
     this.#learn(batch, rows, ms);
     for (const { timings } of jobs) timings.runMs += ms;

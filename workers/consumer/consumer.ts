@@ -178,7 +178,7 @@ export class Consumer {
           if (runner.isBloated()) loop.close();
         },
       },
-      this.context.log,
+      this.context,
       this.direct,
     );
     this.#models.serving = { model, loop };

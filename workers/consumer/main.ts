@@ -8,18 +8,22 @@ import { Consumer } from './consumer.ts';
 import { DirectCalls } from './direct-calls.ts';
 import { Reporter } from './reporter.ts';
 
-runAsChild<ConsumerStart>('consumer', ({ redis, workerId, slice, allow, direct }, log) => {
-  const link = connectRedis(redis, log);
-  const reporter = new Reporter(tellSupervisor, new Counters(link));
-  const context = { slice, allow, log, environment: process.env };
-  const calls = direct ? new DirectCalls(new Socket({ fd: DIRECT_FD })) : undefined;
-  const consumer = new Consumer(link, workerId, context, reporter, calls);
-  return {
-    assign: (message) => consumer.assign(message),
-    async stop() {
-      await consumer.stop();
-      await reporter.flush();
-      await link.close();
-    },
-  };
-});
+runAsChild<ConsumerStart>(
+  'consumer',
+  process.env,
+  ({ redis, workerId, slice, allow, direct }, log, tracer) => {
+    const link = connectRedis(redis, log);
+    const reporter = new Reporter(tellSupervisor, new Counters(link));
+    const context = { slice, allow, log, tracer, environment: process.env };
+    const calls = direct ? new DirectCalls(new Socket({ fd: DIRECT_FD })) : undefined;
+    const consumer = new Consumer(link, workerId, context, reporter, calls);
+    return {
+      assign: (message) => consumer.assign(message),
+      async stop() {
+        await consumer.stop();
+        await reporter.flush();
+        await link.close();
+      },
+    };
+  },
+);

@@ -1,13 +1,12 @@
 // A lease on one model: keeps the batcher fed from the lanes, and settles what comes out.
 
 import { limits } from '../../src/core/limits.ts';
-import type { Log } from '../../src/core/log.ts';
 import type { Credit } from '../../src/queue/direct/protocol.ts';
 import type { Claim, ClaimedJob, JobOutcome, Lease } from '../../src/queue/leases/lease.ts';
 import { LeaseLoop } from '../../src/queue/leases/lease-loop.ts';
 import { Batcher, type BatcherListener } from './batcher.ts';
 import type { CallTaker, DirectCalls } from './direct-calls.ts';
-import type { Runner } from './runner.ts';
+import type { Runner, SliceContext } from './runner.ts';
 
 export interface ModelLoopListener extends Omit<BatcherListener, 'onOutcome'> {
   /** Answers for a job that this slice should not run. */
@@ -43,7 +42,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
     lease: Lease,
     readonly runner: Runner,
     readonly listener: ModelLoopListener,
-    log: Log,
+    { log, tracer }: Pick<SliceContext, 'log' | 'tracer'>,
     readonly direct?: DirectCalls,
   ) {
     super(lease);
@@ -64,7 +63,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
         listener.onCrash(culprit);
       },
     };
-    this.#batcher = new Batcher(runner, events, log);
+    this.#batcher = new Batcher(runner, events, log, tracer);
     direct?.handTo(this);
     this.start();
     this.done = this.done.then(() => direct?.handTo(undefined));

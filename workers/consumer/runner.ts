@@ -4,6 +4,7 @@ import type { Environment } from '../../src/core/config/config.ts';
 import { SetupError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
 import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
+import type { Tracer } from '../../src/core/tracing.ts';
 import type { Engine } from '../engine/engine.ts';
 import { startEngine } from '../engine/start.ts';
 import { findChangedFiles } from '../models/sources/stamps.ts';
@@ -17,6 +18,7 @@ export interface SliceContext {
   environment: Environment;
   allow: string[];
   log: Log;
+  tracer?: Tracer;
 }
 
 const GiB = 2 ** 30;

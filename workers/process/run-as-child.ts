@@ -1,5 +1,8 @@
 // The life of a supervised child: told to start, told to stop, and never left an orphan.
+import type { Environment } from '../../src/core/config/config.ts';
 import type { Log } from '../../src/core/log.ts';
+import type { Tracer } from '../../src/core/tracing.ts';
+import { startTracing } from '../../src/tracing/start.ts';
 import { spaceOutCollections } from './heap.ts';
 import { createLog } from './log.ts';
 import type { AssignModels, SigningSecrets, Start, ToChild, ToSupervisor } from './messages.ts';
@@ -16,15 +19,23 @@ export function tellSupervisor(message: ToSupervisor): void {
   process.send?.(message, undefined, undefined, () => {});
 }
 
-export function runAsChild<S extends Start>(name: string, start: (settings: S, log: Log) => Service): void {
+export function runAsChild<S extends Start>(
+  name: string,
+  environment: Environment,
+  start: (settings: S, log: Log, tracer?: Tracer) => Service,
+): void {
   let service: Promise<Service> | undefined;
+  let tracer: Tracer | undefined;
 
   ignoreGroupSignals();
   spaceOutCollections();
   process.on('disconnect', () => process.exit(1));
   process.on('message', async (message: ToChild) => {
     if (message.type === 'start') {
-      service = createLog(message.log, name).then((log) => start(message as S, log));
+      service = createLog(message.log, name).then(async (log) => {
+        tracer = await startTracing(environment, name, log);
+        return start(message as S, log, tracer);
+      });
     } else if (message.type === 'models') {
       (await service)?.assign?.(message);
     } else if (message.type === 'secrets') {
@@ -32,6 +43,7 @@ export function runAsChild<S extends Start>(name: string, start: (settings: S, l
     } else {
       setTimeout(() => process.exit(0), message.graceMs);
       await (await service)?.stop();
+      await tracer?.flush();
       process.exit(0);
     }
   });

@@ -5,11 +5,11 @@ import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import { Relay } from './relay.ts';
 import { createUpstream } from './upstream.ts';
 
-runAsChild<RelayStart>('relay', ({ redis, workerId, upstreams }, log) => {
+runAsChild<RelayStart>('relay', process.env, ({ redis, workerId, upstreams }, log, tracer) => {
   const link = connectRedis(redis, log);
   const counters = new Counters(link);
   const served = Object.entries(upstreams).map(([name, settings]) =>
-    createUpstream(name, settings, counters, log),
+    createUpstream(name, settings, counters, log, tracer),
   );
   const relay = new Relay(link, workerId, served, () => tellSupervisor({ type: 'alive' }));
   return {

@@ -1,4 +1,5 @@
 // One claimed job, from its permit to its outcome.
+
 import type { SluiceError } from '../../src/core/errors.ts';
 import { decodeMessage, encodeMessage, type UpstreamRequest } from '../../src/core/relay/message.ts';
 import type { Cost, Limit } from '../../src/core/relay/pacing.ts';
@@ -15,6 +16,7 @@ import {
 import { costOf } from '../../src/core/relay/tokens.ts';
 import { leastCostOf } from '../../src/core/relay/vendors/forecast.ts';
 import { formatDuration } from '../../src/core/text.ts';
+import { endAttemptSpan, type Span, startAttemptSpan } from '../../src/core/tracing.ts';
 import type { ClaimedJob, JobOutcome } from '../../src/queue/leases/lease.ts';
 import type {
   Applicant,
@@ -30,6 +32,14 @@ import type { Endpoint, Upstream } from './upstream.ts';
 const NOTHING: Cost = { ...costOf(0, 0), requests: 0 };
 /** Error replies are small. One that is not goes unkept, unless it is the last. */
 const KEPT_REPLY_BYTES_MAX = 256 * 1024;
+
+function spanEndOf(result: SendResult, { endpoint }: Permit) {
+  const status = result.kind === 'reply' ? result.reply.status : undefined;
+  return {
+    attributes: { 'sluice.endpoint': endpoint, 'http.response.status_code': status },
+    error: status && status < 400 ? undefined : String(status ?? result.kind),
+  };
+}
 
 export class UpstreamCall {
   readonly applicant: Applicant;
@@ -90,13 +100,27 @@ export class UpstreamCall {
 
   /** `lapsesAt` is on `performance.now()`. After a lapse it needs another permit. */
   async run(permit: Permit, lapsesAt: number): Promise<JobOutcome | 'lapsed' | 'abandoned'> {
+    const { tracer } = this.upstream;
+    const span = tracer && startAttemptSpan(tracer, this.job);
+    const end = await this.#attempt(permit, lapsesAt, span);
+    if (span) endAttemptSpan(span, typeof end === 'string' ? { state: 'queued' } : end);
+    return end;
+  }
+
+  async #attempt(
+    permit: Permit,
+    lapsesAt: number,
+    span?: Span,
+  ): Promise<JobOutcome | 'lapsed' | 'abandoned'> {
     const { upstream, applicant } = this;
     const send = this.#sendTo(upstream.endpoints.get(permit.endpoint) as Endpoint);
     const [reserved, maxPauseMs] = [applicant.cost, upstream.settings.max_pause];
     const limits = this.#limits.get(permit.endpoint) ?? [];
+    const sending = span?.child(this.#call.method, { kind: 'client' });
     const startedAt = performance.now();
     const result = await send.attempt({ model: this.#call.model, reserved, limits, maxPauseMs }, lapsesAt);
     const runMs = performance.now() - startedAt;
+    if (result) sending?.end(spanEndOf(result, permit));
     const { charged = reserved, usage } = send.reading ?? {};
     const used = !result ? NOTHING : result.kind === 'unreachable' ? costOf(0, 0) : charged;
     const closing = {

@@ -13,6 +13,7 @@ import { type PacedLimit, paceLimits, parseLimits } from '../../src/core/relay/p
 import { type PoolPlan, planOf } from '../../src/core/relay/pool.ts';
 import { CostForecast } from '../../src/core/relay/vendors/forecast.ts';
 import { enforcedLimits, type VendorName } from '../../src/core/relay/vendors/index.ts';
+import type { Tracer } from '../../src/core/tracing.ts';
 import type { Counters } from '../../src/queue/redis/counters.ts';
 import { type Dial, dialerOf } from './connection.ts';
 import { credentialsOf } from './credentials.ts';
@@ -36,6 +37,7 @@ export interface Upstream {
   plan: PoolPlan<PacedLimit>;
   endpoints: Map<string, Endpoint>;
   log: Log;
+  tracer?: Tracer;
   warnOfMissingUsage(): void;
   count(what: 'sends' | 'refusals' | 'retries' | 'tokens' | 'unreported', amount?: number): void;
 }
@@ -61,6 +63,7 @@ export function createUpstream(
   settings: UpstreamSettings,
   counters: Counters,
   log: Log,
+  tracer?: Tracer,
 ): Upstream {
   const entry = upstreamEntryOf(name, settings);
   const { vendor = 'generic' } = entry;
@@ -79,6 +82,7 @@ export function createUpstream(
       endpointsOf(settings).map((each) => [each.name, createEndpoint(target, each, counters)]),
     ),
     log,
+    tracer,
     warnOfMissingUsage: warnerOfMissingUsage(name, log),
     count: (what, amount = 1) => counters.add(`${what}|${target}`, amount),
   };

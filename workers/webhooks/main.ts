@@ -4,9 +4,9 @@ import { runAsChild, tellSupervisor } from '../process/run-as-child.ts';
 import { WebhookClient } from './webhook-client.ts';
 import { WebhookWorker } from './webhook-worker.ts';
 
-runAsChild<WebhooksStart>('webhooks', ({ redis, workerId, webhooks, secrets }, log) => {
+runAsChild<WebhooksStart>('webhooks', process.env, ({ redis, workerId, webhooks, secrets }, log, tracer) => {
   const link = connectRedis(redis, log);
-  const client = new WebhookClient(webhooks, new Map(Object.entries(secrets)));
+  const client = new WebhookClient(webhooks, new Map(Object.entries(secrets)), tracer);
   const sender = new WebhookWorker(
     link,
     workerId,

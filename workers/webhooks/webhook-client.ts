@@ -1,4 +1,5 @@
 // Makes one attempt at a delivery, and says how it went.
+
 import { signingSettingOf } from '../../src/core/config/keys.ts';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
 import { causeOf } from '../../src/core/errors.ts';
@@ -8,6 +9,7 @@ import { predictionOf } from '../../src/core/prediction.ts';
 import { headerListOf } from '../../src/core/relay/headers.ts';
 import { retryAfterMsOf } from '../../src/core/relay/hints.ts';
 import { clip, formatDuration } from '../../src/core/text.ts';
+import { startJobSpan, type Tracer } from '../../src/core/tracing.ts';
 import { type AttemptResult, resultOfStatus } from '../../src/core/webhook-retry.ts';
 import { AddressRefused, createGuardedHttp, type GuardedHttp } from '../http/guarded-http.ts';
 import { signedHeaders } from './sign.ts';
@@ -26,19 +28,30 @@ export class WebhookClient {
   constructor(
     readonly settings: WebhookSettings,
     public secrets: ReadonlyMap<string, string[]>,
+    readonly tracer?: Tracer,
   ) {
     this.#http = createGuardedHttp(settings.allow);
   }
 
   /** Never rejects. */
   async deliver(job: Job): Promise<AttemptResult> {
+    const span = this.tracer && startJobSpan(this.tracer, job, 'webhook', { kind: 'client' });
+    const result = await this.#attempt(job, span?.traceparent);
+    span?.end({
+      attributes: { 'http.response.status_code': result.status },
+      error: result.error && String(result.status ?? 'no_reply'),
+    });
+    return result;
+  }
+
+  async #attempt(job: Job, traceparent: string | undefined): Promise<AttemptResult> {
     const secrets = this.secrets.get(job.owner);
     if (!secrets) return { error: missingSecret(job.owner) };
 
     const timeout = new AbortController();
     const timer = setTimeout(() => timeout.abort(), this.settings.timeout);
     try {
-      return await this.#post(job, secrets, timeout);
+      return await this.#post(job, secrets, timeout, traceparent);
     } catch (error) {
       if (error instanceof AddressRefused) return { error: error.message, permanent: true };
       if (!timeout.signal.aborted)
@@ -50,13 +63,19 @@ export class WebhookClient {
     }
   }
 
-  async #post(job: Job, secrets: string[], timeout: AbortController): Promise<AttemptResult> {
+  async #post(
+    job: Job,
+    secrets: string[],
+    timeout: AbortController,
+    traceparent?: string,
+  ): Promise<AttemptResult> {
     const { url = '', origin = '' } = job.spec.webhook ?? {};
     // Without its own status, every attempt has the same bytes.
     const body = encodeJson({ ...predictionOf(job, origin), delivery: undefined });
     const headers = {
       'content-type': 'application/json',
       'user-agent': 'sluice',
+      ...(traceparent && { traceparent }),
       ...signedHeaders(`msg_${job.id}`, body, secrets, Date.now()),
     };
     const { signal } = timeout;

@@ -4,10 +4,10 @@ import { requireRedisUrl, runService } from '../service.ts';
 import { loadSettings, type SettingsFlags } from '../settings/load.ts';
 
 export function gateway(flags: SettingsFlags, environment: Environment): Promise<void> {
-  return runService('gateway', environment, async (log) => {
+  return runService('gateway', environment, async (log, _logSettings, tracer) => {
     const read = () => loadSettings('gateway', flags, environment);
     const config = read();
-    const server = await startNodeGateway(config, requireRedisUrl('gateway', config), log, read);
+    const server = await startNodeGateway(config, requireRedisUrl('gateway', config), log, tracer, read);
     console.log(`Sluice is listening on ${server.url}`);
     return {
       graceMs: config.server.shutdown_grace,

@@ -28,7 +28,7 @@ async function redisFor({ redis }: Config, environment: Environment, log: Log): 
 }
 
 export function serve(flags: SettingsFlags, environment: Environment): Promise<void> {
-  return runService('serve', environment, async (log, logSettings) => {
+  return runService('serve', environment, async (log, logSettings, tracer) => {
     const read = () => loadSettings('serve', flags, environment);
     const written = read();
     refuseEmpty(written);
@@ -38,7 +38,7 @@ export function serve(flags: SettingsFlags, environment: Environment): Promise<v
 
     const graceMs = config.server.shutdown_grace;
     const server = { ...config.server, shutdown_grace: graceMs * SHARE_OF_GRACE.gateway };
-    const gateway = await startNodeGateway({ ...config, server }, redis.url, log, read);
+    const gateway = await startNodeGateway({ ...config, server }, redis.url, log, tracer, read);
     console.log([`Sluice is listening on ${gateway.url}`, ...describeSlices(host)].join('\n'));
     if (secretsFile) console.log(`  webhook signing secrets: ${secretsFile}`);
 

@@ -50,6 +50,9 @@ export const requestIdPattern = /^[\w.:=/+-]{1,128}$/;
 export function tracingOf(c: Context): { requestId?: string; traceparent?: string } {
   return {
     requestId: c.req.header('x-request-id')?.match(requestIdPattern)?.[0],
-    traceparent: c.req.header('traceparent')?.match(/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/)?.[0],
+    // The gateway's own span, where it has one, stands between the caller's and the job's.
+    traceparent:
+      c.get('traceparent') ??
+      c.req.header('traceparent')?.match(/^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/)?.[0],
   };
 }
