@@ -12,7 +12,7 @@ if [ ! -d "$model" ]; then
     "$PYTHON" -m pip install 'torch==2.13.*' torchvision 'transformers==5.27.*' onnx timm pillow
   fi
   # The folder gets its name last, so an export that was interrupted is made again.
-  "$PYTHON" ../../scripts/export-onnx.py facebook/detr-resnet-50 "$model.partial"
+  "$PYTHON" export.py facebook/detr-resnet-50 "$model.partial"
   mv "$model.partial" "$model"
 fi
 

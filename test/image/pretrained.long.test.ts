@@ -28,7 +28,7 @@ describe('the detection example', () => {
     const example = join(root, 'examples/detection');
     const { detect } = parse(readFileSync(join(example, 'sluice.toml'), 'utf8')).models;
     const paths = {
-      source: await exported('facebook/detr-resnet-50'),
+      source: await exported('facebook/detr-resnet-50', join(example, 'export.py')),
       handler: join(example, detect.handler),
     };
     sluice = await startSluice('serve', {

@@ -12,10 +12,9 @@ import { isAlive, launch, root, until } from './processes.ts';
 export const MINILM = 'hf:Xenova/all-MiniLM-L6-v2';
 
 const cache = join(root, '.cache');
-const exporter = join(root, 'scripts/export-onnx.py');
 const TORCH = ['torch==2.13.*', 'torchvision'];
 const CONDA_TORCH = ['python=3.11', 'pip', 'pytorch-cpu=2.13', 'torchvision=*=cpu*'];
-const PACKAGES = ['transformers==5.27.*', 'onnx', 'timm', 'pillow', 'sentencepiece'];
+const PACKAGES = ['transformers==5.27.*', 'onnx', 'timm', 'pillow', 'sentencepiece', 'av'];
 const INSTALL_MS = 15 * 60_000;
 
 export const silentLog = { debug() {}, info() {}, warn() {}, error() {} };
@@ -88,7 +87,7 @@ export async function torchPython() {
 }
 
 /** The folder of `repository`, such as "microsoft/resnet-50", exported to ONNX. */
-export function exported(repository) {
+export function exported(repository, exporter = join(root, 'test/support/export-onnx.py')) {
   const edition = createHash('sha256').update(readFileSync(exporter)).digest('hex').slice(0, 8);
   const folder = join(cache, 'exports', edition, repository);
   return madeOnce(folder, async () => run(await torchPython(), exporter, repository, folder));

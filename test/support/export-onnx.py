@@ -1,10 +1,4 @@
-"""Export a transformers model to a folder that `sluice serve` can run.
-
-    pip install torch torchvision transformers onnx timm pillow
-    python scripts/export-onnx.py cross-encoder/ms-marco-MiniLM-L6-v2 ./reranker
-
-It handles text encoders, sequence classifiers, image classifiers and object detectors.
-"""
+"""PyTorch's own export of a model, for tests and benchmarks that need one to compare with."""
 
 import argparse
 import shutil
@@ -40,7 +34,10 @@ ENCODER = Kind("AutoModel", True, {"last_hidden_state": TOKENS})
 KINDS = {
     "ForSequenceClassification": Kind("AutoModelForSequenceClassification", True, {"logits": BATCH}),
     "ForImageClassification": Kind("AutoModelForImageClassification", False, {"logits": BATCH}),
-    "ForObjectDetection": Kind("AutoModelForObjectDetection", False, {"logits": BATCH, "pred_boxes": BATCH}),
+    "ForTokenClassification": Kind("AutoModelForTokenClassification", True, {"logits": TOKENS}),
+    "ForQuestionAnswering": Kind(
+        "AutoModelForQuestionAnswering", True, {"start_logits": TOKENS, "end_logits": TOKENS}
+    ),
 }
 
 
@@ -60,7 +57,13 @@ def kind_of(config: Any) -> Kind:
     architecture = (config.architectures or [""])[0]
     if config.model_type == "timm_wrapper":
         return KINDS["ForImageClassification"]
-    return next((kind for suffix, kind in KINDS.items() if suffix in architecture), ENCODER)
+    for suffix, kind in KINDS.items():
+        if suffix in architecture:
+            return kind
+    # sentence-transformers keeps the name of the network that it started from, but not its head.
+    if architecture.endswith("Model") or architecture == "MPNetForMaskedLM":
+        return ENCODER
+    raise SystemExit(f"An export of {architecture} would lose its head.")
 
 
 def text_sample(source: str, folder: Path) -> tuple[dict[str, Any], Axes]:
@@ -70,11 +73,11 @@ def text_sample(source: str, folder: Path) -> tuple[dict[str, Any], Axes]:
     return dict(tokenizer(["One text.", "Another, longer text."], padding=True, return_tensors="pt")), TOKENS
 
 
-def image_sample(source: str, any_size: bool) -> tuple[dict[str, Any], Axes]:
+def image_sample(source: str) -> tuple[dict[str, Any], Axes]:
     processor = transformers.AutoImageProcessor.from_pretrained(source)
     picture = torch.zeros(3, 480, 640, dtype=torch.uint8)
     pixels = processor(images=[picture, picture], return_tensors="pt")["pixel_values"]
-    return {"pixel_values": pixels}, {**BATCH, 2: "height", 3: "width"} if any_size else BATCH
+    return {"pixel_values": pixels}, BATCH
 
 
 def copy_pipeline_files(source: str, folder: Path) -> None:
@@ -94,8 +97,7 @@ def export(source: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     config.save_pretrained(folder)
     copy_pipeline_files(source, folder)
-    any_size = "pred_boxes" in kind.outputs
-    feeds, axes = text_sample(source, folder) if kind.takes_text else image_sample(source, any_size)
+    feeds, axes = text_sample(source, folder) if kind.takes_text else image_sample(source)
     with torch.no_grad():
         torch.onnx.export(
             ByPosition(model, list(feeds), list(kind.outputs)).eval(),
