@@ -1,5 +1,5 @@
 // Bundles each process into dist/. Every workers/NAME/main.ts becomes dist/NAME.js.
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
@@ -33,6 +33,8 @@ const { metafile } = await build({
   loader: { '.lua': 'text', '.py': 'text', '.html': 'text', '.css': 'text', '.client.js': 'text' },
   logLevel: 'warning',
 });
+
+cpSync('workers/engine/python', 'dist/python', { recursive: true });
 
 const packages = new Set(
   Object.keys(metafile.inputs).flatMap((file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),

@@ -31,7 +31,11 @@ with torch.no_grad():
         str(Path(folder) / "model.onnx"),
         input_names=["pixel_values"],
         output_names=["logits", "pred_boxes"],
-        dynamic_axes={"pixel_values": {**batch, 2: "height", 3: "width"}, "logits": batch, "pred_boxes": batch},
+        dynamic_axes={
+            "pixel_values": {**batch, 2: "height", 3: "width"},
+            "logits": batch,
+            "pred_boxes": batch,
+        },
         opset_version=17,
         dynamo=False,
     )

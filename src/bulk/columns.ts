@@ -8,6 +8,7 @@ import {
   fold,
   indexOfName,
   inputNames,
+  optionNames,
   type Reading,
   sourceNames,
   textReader,
@@ -49,6 +50,7 @@ export class Columns {
       this.#fields = inputNames(model).map((name, index) =>
         this.#field(name, this.#require(sources[index] ?? name)),
       );
+      this.#fields.push(...optionNames(model).flatMap((name) => this.#optionField(name)));
     }
   }
 
@@ -114,6 +116,19 @@ export class Columns {
       return (cells, line) =>
         isNumeric && typeof cells[index] === 'boolean' ? Number(cells[index]) : read(cells, line);
     });
+  }
+
+  /** None if no column has the option's name. An empty cell leaves it out. */
+  #optionField(name: string): Field[] {
+    const index = indexOfName(this.#names, name);
+    if (index < 0 || this.used.has(index)) return [];
+    const read = (cell: string, line?: number): Json => {
+      if (!/\S/.test(cell)) return null;
+      if (name === 'text_pair' || name === 'prompt') return this.#text(cell, line);
+      if (/^\s*(true|false)\s*$/i.test(cell)) return /true/i.test(cell);
+      return isList(cell) || /^\s*[\d.]+\s*$/.test(cell) ? parseJson(cell.trim(), 'it') : cell.trim();
+    };
+    return [[name, this.#cell(index, read)]];
   }
 
   /** A cell is text, unless the model's example has something else in its place. */

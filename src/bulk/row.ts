@@ -3,6 +3,7 @@
 import type { ModelEntry } from '../core/catalogue.ts';
 import { messageOf, SetupError } from '../core/errors.ts';
 import { columnsOf, isRecordList } from '../core/input/records.ts';
+import { isBuiltIn, taskInputs } from '../core/input/tasks.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import type { Signature } from '../core/tensor/tensor.ts';
 import { clip, describe, quote } from '../core/text.ts';
@@ -55,12 +56,14 @@ export const placeOf = ({ file, line }: Row): string | undefined =>
 
 /** A custom model's are known only from its example. */
 export function inputNames({ task, signature, example }: Reading['model']): string[] {
-  if (task === 'embedding' || task === 'text-classification') return ['text'];
-  if (task === 'rerank') return ['query', 'documents'];
-  if (task === 'image-classification') return ['image'];
+  if (isBuiltIn(task)) return [...taskInputs[task].needs];
   if (task === 'tensor') return signature ? columnsOf(signature) : [];
   return isJsonObject(example) ? Object.keys(example) : [];
 }
+
+/** The fields that a row may have beside those, such as `text_pair`. */
+export const optionNames = ({ task }: Reading['model']): string[] =>
+  isBuiltIn(task) ? Object.keys(taskInputs[task].options) : [];
 
 /** What the file calls each of the model's inputs. */
 export function sourceNames({ model, flags: { column } }: Reading): string[] {
@@ -142,7 +145,8 @@ export function inputOf(value: Json, reading: Reading): Input {
       `There is no field ${quote(source)} (it has ${present}). Name another with --column${orFeatures}.`,
     );
   });
-  return Object.fromEntries(fields);
+  const options = optionNames(model).map((name) => [name, fieldOf(value, name)]);
+  return Object.fromEntries([...fields, ...options.filter(([, option]) => option !== undefined)]);
 }
 
 export function rowOf(value: Json, reading: Reading, line?: number): Row {

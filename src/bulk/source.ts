@@ -1,4 +1,4 @@
-// What the INPUT argument stands for: standard input, a file, images, or the input itself.
+// What the INPUT argument stands for: standard input, a file, images, audio, or the input itself.
 import { createHash } from 'node:crypto';
 import {
   closeSync,
@@ -12,11 +12,12 @@ import {
 } from 'node:fs';
 import { basename, extname, join } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
+import { mediumOf } from '../core/input/tasks.ts';
 import { parseJson } from '../core/json.ts';
 import { counted, quote } from '../core/text.ts';
 import { jsonIn, rowsOf } from './formats.ts';
 import { linesOf } from './lines.ts';
-import { inputOf, type Reading, type Row, rowOf } from './row.ts';
+import { inputNames, inputOf, type Reading, type Row, rowOf } from './row.ts';
 
 export interface InputSummary {
   /** Changes if the input does. */
@@ -33,19 +34,28 @@ export interface Source {
   summarise?(): Promise<InputSummary>;
 }
 
-const IMAGE = /\.(jpe?g|jfif|png|webp|gif|tiff?|avif|hei[cf]|bmp)$/i;
+const MEDIA = {
+  image: /\.(jpe?g|jfif|png|webp|gif|tiff?|avif|hei[cf]|bmp)$/i,
+  audio: /\.(wav|mp3|mpga|flac|og[ga]|opus|m4a|mp4|webm|aac|aiff?)$/i,
+};
+type Medium = keyof typeof MEDIA;
+const mediumOfFile = (path: string) =>
+  (['image', 'audio'] as const).find((medium) => MEDIA[medium].test(path));
 
-function imageRow(path: string, file: string, reading: Reading): Row {
-  const type = extname(path)
+function mediaRow(path: string, file: string, reading: Reading): Row {
+  const subtype = extname(path)
     .slice(1)
     .toLowerCase()
-    .replace(/^(jpg|jfif)$/, 'jpeg');
-  return { file, input: () => inputOf(`data:image/${type};base64,${readFileSync(path, 'base64')}`, reading) };
+    .replace(/^(jpg|jfif)$/, 'jpeg')
+    .replace(/^(mp3|mpga)$/, 'mpeg');
+  const type = `${mediumOfFile(path)}/${subtype}`;
+  return { file, input: () => inputOf(`data:${type};base64,${readFileSync(path, 'base64')}`, reading) };
 }
 
-function requireImageModel({ model }: Reading, path: string): void {
-  if (model.task === 'image-classification' || model.task === 'custom') return;
-  throw new SetupError(`${path} is read as images, but ${quote(model.name)}'s task is ${model.task}.`);
+function requireModelFor(medium: Medium, { model }: Reading, path: string): void {
+  if (mediumOf(model.task) === medium || model.task === 'custom') return;
+  const what = medium === 'image' ? 'images' : medium;
+  throw new SetupError(`${path} is read as ${what}, but ${quote(model.name)}'s task is ${model.task}.`);
 }
 
 /** Links to folders are not followed, since they can form a loop. */
@@ -59,23 +69,24 @@ function filesUnder(folder: string, within = ''): string[] {
 }
 
 function folderSource(folder: string, reading: Reading): Source {
-  requireImageModel(reading, folder);
+  const medium = inputNames(reading.model).includes('audio') ? 'audio' : 'image';
+  requireModelFor(medium, reading, folder);
   const files = filesUnder(folder).sort();
-  const images = files.filter((file) => IMAGE.test(file));
-  const other = files.find((file) => !IMAGE.test(file));
+  const media = files.filter((file) => MEDIA[medium].test(file));
+  const other = files.find((file) => !MEDIA[medium].test(file));
   if (other)
     reading.note(
-      `Skipped ${counted(files.length - images.length, 'file')} with no image's extension, such as ${other}.`,
+      `Skipped ${counted(files.length - media.length, 'file')} with no ${medium === 'image' ? "image's" : 'audio'} extension, such as ${other}.`,
     );
   return {
-    rows: images.map((file) => imageRow(join(folder, file), file, reading)),
+    rows: media.map((file) => mediaRow(join(folder, file), file, reading)),
     async summarise() {
       const hash = createHash('sha256');
-      for (const file of images) {
+      for (const file of media) {
         const stats = statSync(join(folder, file), { throwIfNoEntry: false });
         hash.update(JSON.stringify([file, stats?.size, stats?.mtimeMs]));
       }
-      return { digest: hash.digest('hex'), size: images.length };
+      return { digest: hash.digest('hex'), size: media.length };
     },
   };
 }
@@ -130,7 +141,7 @@ function literalSource(text: string, reading: Reading): Source {
   const isUrl = /^(https?:\/\/|data:)/i.test(text);
   const isJson = /^\s*\{/.test(text) || Array.isArray(jsonIn(text));
   const takesText =
-    reading.model.task !== 'tensor' && (isUrl || reading.model.task !== 'image-classification');
+    reading.model.task !== 'tensor' && (isUrl || (mediumOf(reading.model.task) ?? 'text') === 'text');
   const looksLikePath = !isUrl && /^\S*[/\\]\S*$|\.[a-z][a-z\d]{1,6}$/i.test(text);
   if (!isJson && (looksLikePath || !takesText)) {
     throw new SetupError(
@@ -152,9 +163,10 @@ export function openSource(argument: string, reading: Reading): Source {
   if (!existsSync(argument)) return literalSource(argument, reading);
   const stats = statSync(argument);
   if (stats.isDirectory()) return folderSource(argument, reading);
-  if (IMAGE.test(argument)) {
-    requireImageModel(reading, argument);
-    return { rows: [imageRow(argument, basename(argument), reading)], isSingle: true };
+  const medium = mediumOfFile(argument);
+  if (medium) {
+    requireModelFor(medium, reading, argument);
+    return { rows: [mediaRow(argument, basename(argument), reading)], isSingle: true };
   }
   if (stats.isFile() && !reading.flags.format && isParquet(argument)) return parquetSource(argument, reading);
   const rows = rowsOf(bytesOf(argument), argument, reading);

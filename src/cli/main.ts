@@ -75,11 +75,11 @@ withSettings(sluice.command('worker'))
   );
 
 withRows(asClient(sluice.command('predict')))
-  .description('send one input, a file or a folder of images through a running Sluice')
+  .description('send one input, a file or a folder of images or audio through a running Sluice')
   .argument('<MODEL>', "the model's name")
   .argument(
     '[INPUT]',
-    'JSON or text itself; a JSON Lines, CSV, Parquet or text file; an image, or a folder of them',
+    'JSON or text itself; a JSON Lines, CSV, Parquet or text file; an image or audio file, or a folder of them',
     '-',
   )
   .option(

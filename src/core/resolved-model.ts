@@ -19,6 +19,8 @@ export interface ResolvedModel {
   runtime: 'onnx' | 'python';
   /** The graph or the Python module. */
   path: string;
+  /** Set when the Python is Sluice's own, which loads `folders[0]` with transformers. `path` is its config.json. */
+  transformers?: true;
   /** A graph made from `path`, which engines load in its place. */
   derived?: { path: string; agreement?: Agreement; ports?: Ports };
   /** Where to look for a tokenizer and other settings, in order: its own folder, then its origin's. */

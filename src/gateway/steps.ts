@@ -10,6 +10,7 @@ import { decodeCreation } from './protocols/native/predictions.ts';
 import { decodeInferCall, encodeFrameAsReply } from './protocols/open-inference/infer.ts';
 import { decodeIndexRequest } from './protocols/open-inference/routes.ts';
 import { decodeEmbeddingsRequest } from './protocols/openai/routes.ts';
+import { decodeTranscriptionRequest } from './protocols/openai/transcriptions.ts';
 import { decodeUpload } from './protocols/replicate/files.ts';
 import { decodeInvocation } from './protocols/sagemaker/invoke.ts';
 import { packCall } from './relay/call.ts';
@@ -29,6 +30,7 @@ export const steps: unknown[] = [
   encodeFrameAsReply,
   decodeIndexRequest,
   decodeEmbeddingsRequest,
+  decodeTranscriptionRequest,
   decodeUpload,
   decodeInvocation,
   packCall,

@@ -151,3 +151,14 @@ test.each([
   expect(handedOn).toEqual([...new Array(30).keys()]);
   expect(Math.max(...held)).toBe(most);
 });
+
+test("a task's optional fields come from a table's columns and a line's fields", async () => {
+  const classifier = { name: 'm', task: 'text-classification' };
+  const table = 'text,Text Pair,candidate_labels,multi_label\na,12,,\nb,,"x, y",TRUE\n';
+  expect(await read(classifier, 'in.csv', table)).toEqual([
+    { text: 'a', text_pair: '12', candidate_labels: null, multi_label: null },
+    { text: 'b', text_pair: null, candidate_labels: 'x, y', multi_label: true },
+  ]);
+  const line = '{"text": "a", "text_pair": "b", "note": 1}\n';
+  expect(await read(classifier, 'in.jsonl', line)).toEqual([{ text: 'a', text_pair: 'b' }]);
+});

@@ -175,3 +175,15 @@ def predict(inputs):
     expect(report.peakMemoryBytes).toBeGreaterThan(memoryBytes);
   });
 });
+
+test("a class pickled from a training script's __main__ is found in the model's file", async () => {
+  // Channel is also a name of the engine's own.
+  const pickled = String.raw`b"c__main__\nChannel\n)R."`;
+  const source = `import pickle\nCLASS\ndef load():\n    return pickle.loads(${pickled})
+def predict(model, inputs):\n    return [model.gain * item for item in inputs]\n`;
+  const engine = await engineOf(source.replace('CLASS', 'class Channel:\n    gain = 3'));
+  expect(await runJson(engine, '2')).toEqual(['6']);
+  await expect(engineOf(source.replace('CLASS', ''))).rejects.toThrow(
+    /Define or import it in the model's file/,
+  );
+});

@@ -100,6 +100,21 @@ describe('SageMaker', () => {
     expect((await sluice.post('/invocations', body)).body).toEqual(labels);
   });
 
+  test.each([
+    [{ inputs: 'good', parameters: { top_k: 2 } }, [[yes, scored('no', 0.25)]]],
+    [{ inputs: 'good', parameters: {} }, [[yes, scored('no', 0.25)]]],
+    [{ inputs: ['good', 'bad'], parameters: { top_k: 1 } }, [[yes], [no]]],
+  ])("Hugging Face's own clients get a list for each text of %j", async (body, labels) => {
+    for (const agent of ['unknown/None; hf_hub/2.8.0; python/3.11.7', '@huggingface/inference/4.13.0']) {
+      expect((await invoke('mood', body, { 'user-agent': agent })).body).toEqual(labels);
+    }
+  });
+
+  test("refuses a parameter that is another task's", async () => {
+    const { body } = await sluice.post('/invocations', { inputs: 'a', parameters: { threshold: 0.5 } });
+    expect(body.message).toContain('input.threshold: this model has no such input');
+  });
+
   test('embeds and compares sentences', async () => {
     expectVector((await invoke('embed', { inputs: texts })).body[1], vectors[1]);
     const { body } = await invoke('embed', { inputs: { source_sentence: texts[0], sentences: texts } });

@@ -65,6 +65,22 @@ test('a list gives a list, and a frame holds the same values', async () => {
   expect(valuesOf('float32', embedding)).toEqual(Float32Array.from(output.flat()));
 });
 
+test.each([true, false])(
+  '`prompt_name` is as that default prompt, when include_prompt is %s',
+  async (pools) => {
+    const prompts = { query: 'query: ', passage: 'a much longer passage: ' };
+    const filesWith = (name) => ({
+      'config_sentence_transformers.json': { prompts, default_prompt_name: name },
+      '1_Pooling/config.json': { pooling_mode: 'mean', include_prompt: pools },
+    });
+    const { run } = await openTask(embeddingTask, variant({ files: filesWith('passage') }));
+    const { output } = await run({ text: textOf(1), prompt_name: 'query' });
+    expect(output).toEqual(await embed({ files: filesWith('query') }));
+    expect(output).not.toEqual((await run({ text: textOf(1) })).output);
+    await expect(run({ text: 'a', prompt_name: 'querry' })).rejects.toThrow('Did you mean "query"?');
+  },
+);
+
 test('probes differ in length, and the first has about 16 tokens', async () => {
   const { task } = await openTask(embeddingTask, minilm);
   const lengths = (await task.probes()).map((feeds) => feeds.input_ids.shape[1]);

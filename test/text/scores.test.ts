@@ -63,6 +63,43 @@ test.each([
   expect(ranked).toEqual(scores.map((score, place) => ({ index: 2 - place, score })));
 });
 
+test('`top_n` keeps the best documents', async () => {
+  const ranked = await replyTo(rerankTask, { ...search, top_n: 2 }, [[30], [0], [40]]);
+  expect(ranked.map(({ index }) => index)).toEqual([2, 0]);
+});
+
+const nli = { id2label: { 0: 'contradiction', 1: 'neutral', 2: 'ENTAILMENT' } };
+const choice = { text: 'a', candidate_labels: ['x', 'y'] };
+const inferences = [
+  [0, 9, 0],
+  [ln3 * 2, 9, ln3],
+];
+
+test.each([
+  [choice, { y: 0.75, x: 0.25 }],
+  [
+    { ...choice, candidate_labels: 'x, y' },
+    { y: 0.75, x: 0.25 },
+  ],
+  [
+    { ...choice, multi_label: true },
+    { x: 0.5, y: 0.25 },
+  ],
+])('an NLI model scores %j', async (input, scores) => {
+  const labels = Object.entries(scores).map(([label, score]) => ({ label, score: expect.closeTo(score, 6) }));
+  expect(await replyTo(textClassificationTask, input, inferences, nli)).toEqual(labels);
+});
+
+test.each([
+  [choice, 'needs an NLI model'],
+  [{ ...choice, hypothesis_template: 'No place' }, 'one {} for the label'],
+  [{ ...choice, candidate_labels: [] }, 'one or more labels'],
+  [{ text: 'a', multi_label: true }, 'input.candidate_labels'],
+  [{ text: ['a', 'b'], text_pair: ['c'] }, 'a list of 2 strings, like input.text'],
+])('a classifier refuses %j', async (input, reason) => {
+  await expect(replyTo(textClassificationTask, input, inferences, { id2label })).rejects.toThrow(reason);
+});
+
 test('a reranker refuses several scores, and an activation that it lacks', async () => {
   await expect(replyTo(rerankTask, search, [[0, 1]])).rejects.toThrow(/this model gives 2/);
   const config = { sbert_ce_default_activation_function: 'mine.Sigmoid' };

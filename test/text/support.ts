@@ -60,3 +60,23 @@ export async function openTask(factory, model) {
   }
   return { task, run };
 }
+
+export const spans = fixture('spans.json');
+
+/** In the inputs of spans.json, "…" stands for the passage, five times over. */
+export const expanded = (input) =>
+  JSON.parse(JSON.stringify(input).replaceAll('…', source.passage.repeat(5)));
+
+/** `expected`, with every score allowed to differ by `tolerance`. */
+export const withinScore = (expected, tolerance = 1e-3) =>
+  JSON.parse(JSON.stringify(expected), (key, value) =>
+    key === 'score'
+      ? expect.toSatisfy((score) => Math.abs(score - value) <= tolerance, `within ${tolerance} of ${value}`)
+      : value,
+  );
+
+export function expectPythonOffsets(tokenizer, repository) {
+  const read = tokenizer.offsetReader();
+  const placesIn = (text) => read(text).map(({ start, end, word }) => `${start}-${end}w${word}`);
+  expect(source.texts.map((text) => placesIn(text).join(' '))).toEqual(spans.offsets[repository]);
+}

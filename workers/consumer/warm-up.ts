@@ -126,7 +126,8 @@ export async function warmUp(engine: Engine, task: Task, maxRows: number): Promi
   const objection =
     maxRows === 1
       ? 'max_batch is 1'
-      : (signatureObjection(engine.signature) ??
+      : (task.unbatchedBecause ??
+        signatureObjection(engine.signature) ??
         (await probeObjection(engine, task, probes.slice(0, maxRows))));
   const [first] = probes;
   if (objection || !first) return { unbatchedBecause: objection ?? 'it has no sample input' };

@@ -1,9 +1,12 @@
 // The command line and environment of an engine.
+import { fileURLToPath } from 'node:url';
 import type { Environment } from '../../src/core/config/config.ts';
+import { stringifyJson } from '../../src/core/json.ts';
 import type { ResolvedModel, SlicePlan } from '../../src/core/resolved-model.ts';
 import { programPath } from '../process/spawn.ts';
 import pythonEngine from './engine.py';
 import type { EngineOptions } from './engine.ts';
+import type { Load } from './protocol.ts';
 
 const threadVariables = [
   'OMP_NUM_THREADS',
@@ -34,6 +37,19 @@ const isOurOwn = (name: string) => name === 'REDIS_URL' || name.startsWith('SLUI
 /** Files in the hub's cache and derived ones never change. A user's own may be overwritten under an engine. */
 export const mapsWeights = ({ settings, derived }: ResolvedModel, { provider }: SlicePlan): boolean =>
   provider === 'cpu' && (settings.source.startsWith('hf:') || derived !== undefined);
+
+/** Sluice's own Python model, which the build copies from ./python, and its `Setup`. */
+export function transformersLoad(
+  { folders, task, settings }: ResolvedModel,
+  slice: SlicePlan,
+): Pick<Load, 'path' | 'options'> {
+  const { top_k = null, max_tokens = null } = settings;
+  const accelerated = slice.devices.length > 0 || slice.provider !== 'cpu';
+  return {
+    path: fileURLToPath(new URL('./python/transformers_model.py', import.meta.url)),
+    options: stringifyJson({ folder: folders[0] ?? '', task, accelerated, top_k, max_tokens }),
+  };
+}
 
 export function engineCommand({ model, slice, environment }: EngineOptions): {
   command: string[];

@@ -211,6 +211,10 @@ def import_model(path: Path) -> ModuleType:
     module = ModuleType(path.stem)
     module.__file__ = str(path)
     sys.modules.setdefault(path.stem, module)
+    # A pickle from a training script looks for its classes in `__main__`, where this engine's own names are.
+    script = ModuleType("__main__")
+    script.__getattr__ = partial(getattr, module)  # type: ignore[method-assign]
+    sys.modules["sluice_engine"], sys.modules["__main__"] = sys.modules["__main__"], script
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 
@@ -276,12 +280,16 @@ def report(error: Exception) -> str:
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
-    if isinstance(error, ContractError):
+    if isinstance(error, ContractError) or hasattr(error, "fix"):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
 def fix_for(error: Exception) -> str:
+    if isinstance(fix := getattr(error, "fix", None), str):
+        return fix
+    if isinstance(error, AttributeError) and "'__main__'" in str(error):
+        return "A pickle names it in `__main__`. Define or import it in the model's file, above the load."
     if isinstance(error, ImportError):
         return "Install it for the model's interpreter, or name another in its `python` setting."
     if isinstance(error, ContractError):

@@ -9,7 +9,7 @@ import { frameReader, writeFrame } from '../../src/ipc/frames.ts';
 import { explainDeath, type KillReason, type ProcessExit, type Verdict } from '../process/death.ts';
 import { killGroup, spawnBound } from '../process/spawn.ts';
 import { type Watch, watchChild } from '../process/watch-child.ts';
-import { engineCommand, mapsWeights } from './command.ts';
+import { engineCommand, mapsWeights, transformersLoad } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
 import { explainLoadFailure, explainMissingPython, publicMessage } from './failures.ts';
 import { outputLogger } from './output.ts';
@@ -76,6 +76,7 @@ class EngineProcess {
       threads: slice.threads,
       provider: slice.provider,
       options: stringifyJson(model.settings.options),
+      ...(model.transformers && transformersLoad(model, slice)),
     };
     const { head } = decodeFrame<Loaded | Failure>(await this.ask({}, load, 'load_timeout'));
     if (isFailure(head)) {
@@ -189,7 +190,7 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
     signature: loaded.signature,
     takesJson: loaded.takesJson,
     examples: parseJson(loaded.examples) as Json[],
-    filesRead: loaded.filesRead ?? [],
+    filesRead: options.model.transformers ? [] : (loaded.filesRead ?? []),
     run: (feeds) => engine.run(feeds),
     lastCpuMs: () => engine.lastCpuMs,
     memoryBytes: () => engine.watch.checkMemory(),

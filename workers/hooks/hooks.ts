@@ -21,10 +21,13 @@ function contextOf({ options, folder, allow, maxPixels }: Setup): Context {
   };
 }
 
-function imageHandler(recipe: Recipe, { inputs }: Signature): AnyHandler {
+function imageHandler(recipe: Recipe | null, { inputs }: Signature): AnyHandler {
   return {
     async prepare(input, { readImage }) {
-      const pixels = applyRecipe(await readImage(input), recipe);
+      const image = await readImage(input);
+      const pixels = recipe
+        ? applyRecipe(image, recipe)
+        : { shape: [1, image.height, image.width, 3], data: image.data };
       return { tensors: Object.fromEntries(inputs.map(({ name }) => [name, pixels])) };
     },
   };

@@ -12,8 +12,8 @@ export interface Compiled {
 }
 
 export interface Setup {
-  /** The user's module, or the recipe of the built-in image task. */
-  source: { path: string; compiled?: Compiled } | { recipe: Recipe };
+  /** The user's module, or the recipe of the built-in image task. With a null recipe, the pixels as they are. */
+  source: { path: string; compiled?: Compiled } | { recipe: Recipe | null };
   signature: Signature;
   options: Record<string, Json>;
   folder: string;

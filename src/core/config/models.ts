@@ -2,12 +2,31 @@ import { z } from 'zod';
 import type { Json } from '../json.ts';
 import { count, duration, size } from '../units.ts';
 
+/** These run only in transformers. */
+export const pipelineTaskNames = [
+  'fill-mask',
+  'translation',
+  'summarization',
+  'text2text-generation',
+  'text-generation',
+  'object-detection',
+  'zero-shot-image-classification',
+  'image-feature-extraction',
+  'image-to-text',
+  'automatic-speech-recognition',
+  'audio-classification',
+] as const;
+
 export const taskNames = [
   'tensor',
   'embedding',
   'rerank',
   'text-classification',
+  'zero-shot-classification',
+  'token-classification',
+  'question-answering',
   'image-classification',
+  ...pipelineTaskNames,
 ] as const;
 export type TaskName = (typeof taskNames)[number];
 
@@ -51,8 +70,17 @@ export const modelSettings = z.strictObject({
     .min(1)
     .optional()
     .describe('A JavaScript or TypeScript module that prepares and finishes.'),
-  python: z.string().min(1).default('python3').describe('The interpreter for a `.py` source.'),
-  options: z.record(z.string(), z.custom<Json>()).default({}).describe("Passed to the user's own code."),
+  python: z
+    .string()
+    .min(1)
+    .default('python3')
+    .describe('The interpreter for a `.py` source, or for transformers.'),
+  options: z
+    .record(z.string(), z.custom<Json>())
+    .default({})
+    .describe(
+      "Passed to the user's own code. For a task that runs in transformers, defaults for its options.",
+    ),
   example: z
     .custom<Json>()
     .optional()

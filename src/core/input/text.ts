@@ -1,8 +1,8 @@
 import { invalidInput } from '../errors.ts';
 import type { Json } from '../json.ts';
 import { limits } from '../limits.ts';
-import { describe } from '../text.ts';
-import { readFields } from './fields.ts';
+import { counted, describe } from '../text.ts';
+import { readTaskFields } from './tasks.ts';
 
 function readText(value: Json | undefined, field: string): string {
   if (typeof value !== 'string') throw invalidInput(field, 'a string', describe(value));
@@ -18,15 +18,76 @@ function readTextList(value: Json | undefined, field: string): string[] {
   return value.map((item, index) => readText(item, `${field}[${index}]`));
 }
 
-/** `{"text": "…"}` or `{"text": ["…", …]}`, for embedding and classification. */
-export function readTextInput(input: Json): { texts: string[]; single: boolean } {
-  const { text } = readFields(input, ['text']);
-  return Array.isArray(text)
-    ? { texts: readTextList(text, 'input.text'), single: false }
-    : { texts: [readText(text, 'input.text')], single: true };
+/** A field that holds one text, or a list of them. */
+export function readTexts(
+  value: Json | undefined,
+  field = 'input.text',
+): { texts: string[]; single: boolean } {
+  return Array.isArray(value)
+    ? { texts: readTextList(value, field), single: false }
+    : { texts: [readText(value, field)], single: true };
 }
 
-export function readRerankInput(input: Json): { query: string; documents: string[] } {
-  const { query, documents } = readFields(input, ['query', 'documents']);
-  return { query: readText(query, 'input.query'), documents: readTextList(documents, 'input.documents') };
+export function readRerankInput(input: Json): { query: string; documents: string[]; topN?: number } {
+  const { query, documents, top_n: topN } = readTaskFields('rerank', input);
+  return {
+    query: readText(query, 'input.query'),
+    documents: readTextList(documents, 'input.documents'),
+    topN,
+  };
+}
+
+export function readQuestionInput(input: Json) {
+  const { question, context, ...options } = readTaskFields('question-answering', input);
+  return {
+    question: readText(question, 'input.question'),
+    context: readText(context, 'input.context'),
+    options,
+  };
+}
+
+export interface ClassificationInput {
+  texts: string[];
+  single: boolean;
+  /** The second text of each pair. */
+  pairs?: string[];
+  /** Set for zero-shot classification. Each label has a hypothesis, which is paired with each text. */
+  candidates?: { labels: string[]; hypotheses: string[]; multiLabel: boolean };
+  /** How many runs of the network it takes. */
+  rows: number;
+}
+
+export function readClassificationInput(
+  task: 'text-classification' | 'zero-shot-classification',
+  input: Json,
+): ClassificationInput {
+  const fields = readTaskFields(task, input);
+  const { texts, single } = readTexts(fields.text);
+  const { text_pair: pair, candidate_labels: labels, hypothesis_template: template } = fields;
+  if (labels) {
+    if (pair !== undefined)
+      throw invalidInput('input.text_pair', 'none beside candidate_labels', describe(pair));
+    const rows = texts.length * labels.length;
+    if (rows > limits.itemsPerJobMax) {
+      throw invalidInput('input', `at most ${limits.itemsPerJobMax} texts × labels`, String(rows));
+    }
+    const hypotheses = labels.map((label) => (template ?? 'This example is {}.').replace('{}', () => label));
+    return {
+      texts,
+      single,
+      rows,
+      candidates: { labels, hypotheses, multiLabel: fields.multi_label ?? false },
+    };
+  }
+  const hasOptions = template !== undefined || fields.multi_label !== undefined;
+  if (hasOptions || (task === 'zero-shot-classification' && pair === undefined)) {
+    throw invalidInput('input.candidate_labels', 'a list of labels', 'nothing');
+  }
+  if (pair === undefined) return { texts, single, rows: texts.length };
+  const second = readTexts(pair, 'input.text_pair');
+  if (second.single !== single || second.texts.length !== texts.length) {
+    const expected = single ? 'a string' : `a list of ${counted(texts.length, 'string')}`;
+    throw invalidInput('input.text_pair', `${expected}, like input.text`, describe(pair));
+  }
+  return { texts, single, rows: texts.length, pairs: second.texts };
 }

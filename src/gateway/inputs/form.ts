@@ -18,7 +18,9 @@ const SPACE = 0x20;
 /** curl labels any body as urlencoded, so the label counts only if the body opens with a field that we know. */
 export function isForm(contentType: string, body: Uint8Array): boolean {
   if (!/^application\/x-www-form-urlencoded/i.test(contentType)) return isMultipart(contentType);
-  return /^(data|body|text|image|query|documents)=/.test(decodeText(body.subarray(0, 16)));
+  return /^(data|body|text|image|audio|query|documents|question|context)=/.test(
+    decodeText(body.subarray(0, 16)),
+  );
 }
 
 /** To bytes, because TorchServe's own examples send images this way, which `URLSearchParams` would mangle. */

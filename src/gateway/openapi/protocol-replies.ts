@@ -103,6 +103,14 @@ export const embeddings = z.object({
   data: z.array(z.object({ object: z.literal('embedding'), index: whole, embedding })),
   usage: z.object({ prompt_tokens: whole, total_tokens: whole }),
 });
+export const transcription = z.object({
+  text: z.string(),
+  usage: z.object({ type: z.literal('duration'), seconds: whole }).optional(),
+  task: z.literal('transcribe').optional(),
+  language: name.nullish(),
+  duration: z.number().optional(),
+  segments: z.array(z.object({ id: whole, start: z.number(), end: z.number(), text: z.string() })).optional(),
+});
 export const openAiError = z.object({
   error: z.object({ message: z.string(), type: name, param: name.nullable(), code: name }),
 });

@@ -1,5 +1,5 @@
 // Images as handlers and the built-in task see them.
-import { readImageInput } from '../../../src/core/input/image.ts';
+import { readImageInput } from '../../../src/core/input/media.ts';
 import type { Image, Json, Normalization, Tensor } from '../../../types/handler.d.ts';
 import { createGuardedHttp } from '../../http/guarded-http.ts';
 import { decodeImage } from './decode.ts';

@@ -7,13 +7,19 @@ import { MODEL_CARD } from './layout.ts';
 
 export interface Card {
   pipelineTag: string | undefined;
+  tags: string[];
   /** The one repository whose weights these are, in another format. */
   convertedFrom: string | undefined;
 }
 
 /** A scalar or a list of them; anything else says nothing that we can use. */
 const values = z.union([z.string().transform((value) => [value]), z.array(z.string())]).catch([]);
-const cardSchema = z.object({ pipeline_tag: values, base_model: values, base_model_relation: values });
+const cardSchema = z.object({
+  pipeline_tag: values,
+  tags: values,
+  base_model: values,
+  base_model_relation: values,
+});
 
 function frontMatterOf(readme: string): unknown {
   const [, yaml = ''] = /^\s*---\r?\n(.*?)\n---/s.exec(readme) ?? [];
@@ -29,7 +35,11 @@ export function parseCard(readme: string): Card {
   const card = cardSchema.parse(Object(frontMatterOf(readme)));
   const [relation = 'quantized'] = card.base_model_relation;
   const isConversion = card.base_model.length === 1 && relation === 'quantized';
-  return { pipelineTag: card.pipeline_tag[0], convertedFrom: isConversion ? card.base_model[0] : undefined };
+  return {
+    pipelineTag: card.pipeline_tag[0],
+    tags: card.tags,
+    convertedFrom: isConversion ? card.base_model[0] : undefined,
+  };
 }
 
 export async function readCard(folder: string): Promise<Card> {

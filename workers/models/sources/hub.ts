@@ -19,6 +19,7 @@ import {
 } from './layout.ts';
 import { cachedSnapshot, liveSnapshot, NotCached, type Snapshot } from './snapshot.ts';
 import type { Located, ResolveOptions } from './source.ts';
+import { locateForTransformers } from './transformers.ts';
 
 interface Shelf {
   open(repository: Repository): Snapshot | Promise<Snapshot>;
@@ -35,6 +36,11 @@ async function fetchOrigin(own: Snapshot, folders: string[], { task }: ModelSett
 
 async function gather(repository: Repository, settings: ModelSettings, shelf: Shelf): Promise<Located> {
   const own = await shelf.open(repository);
+  const inPython = await locateForTransformers(own, settings);
+  if (inPython) {
+    await own.remember();
+    return { ...inPython, digests: new Map(own.digests) };
+  }
   const graph = pickGraph(own.paths, settings.file, settings.source);
   const within = sideFolders(own.paths, graph);
   const folders = within.map((folder) => join(own.folder, folder));

@@ -33,6 +33,8 @@ export async function inferTask(folders: string[], path = ''): Promise<TaskName>
     const ranks = tag === 'text-ranking' || config?.problem_type !== 'regression';
     return scoresOnly && ranks ? 'rerank' : 'text-classification';
   }
+  if (architecture.endsWith('ForTokenClassification')) return 'token-classification';
+  if (architecture.endsWith('ForQuestionAnswering')) return 'question-answering';
   const embeds = has('modules.json') || tag === 'sentence-similarity' || tag === 'feature-extraction';
   // An exported language model gives logits, but a built one is the encoder alone.
   if (isBuilt && /(^|ForMaskedLM|ForPreTraining)$/.test(architecture)) return 'embedding';

@@ -50,6 +50,12 @@ export function findCheckpoint(files: readonly string[]): string | undefined {
   return all.length === 1 ? all[0] : USUAL_CHECKPOINTS.find((file) => all.includes(file));
 }
 
+/** The ONNX file that is meant, if the files leave no doubt. */
+export function findGraph(files: readonly string[]): string | undefined {
+  const graphs = files.filter((file) => file.endsWith('.onnx'));
+  return graphs.length === 1 ? graphs[0] : USUAL_GRAPHS.find((file) => graphs.includes(file));
+}
+
 /** An ONNX file, or else a checkpoint to build one from. `where` names the folder or repository in errors. */
 export function pickGraph(files: readonly string[], wanted: string | undefined, where: string): string {
   const graphs = files.filter((file) => file.endsWith('.onnx'));
@@ -60,7 +66,7 @@ export function pickGraph(files: readonly string[], wanted: string | undefined, 
     if (known.includes(file)) return file;
     throw new SetupError(`${where} has no graph "${wanted}". Check \`file\`. ${suggest(file, known)}`);
   }
-  const graph = graphs.length === 1 ? graphs[0] : USUAL_GRAPHS.find((file) => graphs.includes(file));
+  const graph = findGraph(files);
   if (graph) return graph;
   if (graphs.length > 1) {
     throw new SetupError(

@@ -7,6 +7,7 @@ import { findModelFile } from '../model-files.ts';
 import { listFiles } from './files.ts';
 import { HANDLER_MODULES, PYTHON_MODULE, pickGraph, sideFolders } from './layout.ts';
 import type { Located } from './source.ts';
+import { locateForTransformers } from './transformers.ts';
 
 const KINDS = 'A source is an .onnx file, a .py file, a folder, or hf:owner/repo.';
 
@@ -22,10 +23,14 @@ function locateFile({ source, file }: ModelSettings): Located {
   return { path: source, folders, bare: !isCheckpoint(source) };
 }
 
-function locateFolder({ source, file, task }: ModelSettings): Located {
+async function locateFolder(settings: ModelSettings): Promise<Located> {
+  const { source, file, task } = settings;
   const files = listFiles(source);
   const isPython = file === undefined && files.includes(PYTHON_MODULE);
   const handlers = task ? [] : HANDLER_MODULES.map((name) => findModelFile([source], name));
+  const hasOwnCode = isPython || handlers.some(Boolean);
+  const inPython = !hasOwnCode && (await locateForTransformers({ folder: source, paths: files }, settings));
+  if (inPython) return inPython;
   const main = isPython ? PYTHON_MODULE : pickGraph(files, file, source);
   return {
     path: join(source, main),
@@ -36,7 +41,7 @@ function locateFolder({ source, file, task }: ModelSettings): Located {
   };
 }
 
-export function locateLocal(settings: ModelSettings): Located {
+export async function locateLocal(settings: ModelSettings): Promise<Located> {
   const stats = statSync(settings.source, { throwIfNoEntry: false });
   if (!stats) throw new SetupError(`${settings.source} does not exist. ${KINDS}`);
   return stats.isDirectory() ? locateFolder(settings) : locateFile(settings);

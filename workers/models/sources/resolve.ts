@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import type { ModelSettings } from '../../../src/core/config/models.ts';
 import { SetupError } from '../../../src/core/errors.ts';
+import { alsoTakesTensors } from '../../../src/core/input/check.ts';
 import { stringifyJson } from '../../../src/core/json.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 import { chooseDerivations } from '../derive/derivations.ts';
@@ -16,24 +17,38 @@ import { locateLocal } from './local.ts';
 import { findMentionedFiles } from './mentioned-files.ts';
 import type { Located, ResolveOptions } from './source.ts';
 import { readStamp } from './stamps.ts';
+import { isPipelineTask } from './transformers.ts';
 import { versionOf } from './version.ts';
 
 type Unversioned = Omit<ResolvedModel, 'version' | 'fileBytes'>;
 
+async function inferFor({ folders, path, contents }: Located) {
+  const task = await inferTask(folders, path);
+  // Earlier releases served such a folder as tensors, and its version must not change.
+  return contents && path.endsWith('.onnx') && alsoTakesTensors(task) ? 'tensor' : task;
+}
+
 async function chooseTask({ task, handler }: ModelSettings, located: Located, isPython: boolean) {
-  if (handler === undefined) {
-    return (
-      task ?? (isPython ? 'custom' : located.bare ? 'tensor' : await inferTask(located.folders, located.path))
+  if (located.transformers) return located.transformers.task;
+  if (!isPython && isPipelineTask(task)) {
+    throw new SetupError(
+      `The task "${task}" runs in transformers, and needs a folder or repository with config.json and model.safetensors. Use one, with no \`file\` or handler.`,
     );
   }
+  if (handler === undefined)
+    return task ?? (isPython ? 'custom' : located.bare ? 'tensor' : await inferFor(located));
   if (task) throw new SetupError(`A handler takes the place of the task "${task}". Remove one of the two.`);
   if (!existsSync(handler)) throw new SetupError(`The handler ${handler} does not exist. Check \`handler\`.`);
   return 'custom';
 }
 
 /** Paths by role. */
-async function weightsOf({ path, runtime }: Unversioned): Promise<Map<string, string>> {
+async function weightsOf(
+  { path, runtime }: Unversioned,
+  { transformers }: Located,
+): Promise<Map<string, string>> {
   const weights = new Map([['model', path]]);
+  for (const file of transformers?.files ?? []) weights.set(`weights:${file}`, join(dirname(path), file));
   for (const location of runtime === 'onnx' ? await weightFilesOf(path) : []) {
     const file = join(dirname(path), location);
     if (!existsSync(file)) {
@@ -49,7 +64,7 @@ async function weightsOf({ path, runtime }: Unversioned): Promise<Map<string, st
 /** Paths by role, of everything else that an answer may depend on. */
 function companionsOf(
   { task, path, runtime, folders, settings }: Unversioned,
-  { contents = [] }: Located,
+  { contents = [], transformers }: Located,
   alsoRead: string[],
 ) {
   const companions = new Map(settings.handler ? [['handler', settings.handler]] : []);
@@ -66,7 +81,7 @@ function companionsOf(
     for (const file of contents) companions.set(`file:${file}`, join(settings.source, file));
   }
   const covered = new Set([path, ...companions.values()]);
-  for (const script of [runtime === 'python' && path, settings.handler]) {
+  for (const script of [runtime === 'python' && !transformers && path, settings.handler]) {
     if (!script) continue;
     const near = [
       ...findMentionedFiles(script, stringifyJson(settings.options)),
@@ -97,15 +112,16 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const located = await locate(given, options);
   const { path, folders } = located;
   const settings = located.handler ? { ...given, handler: given.handler ?? located.handler } : given;
-  const isPython = /\.py$/i.test(path);
+  const isPython = /\.py$/i.test(path) || located.transformers !== undefined;
   const task = await chooseTask(settings, located, isPython);
   const model: Unversioned = { name, settings, runtime: isPython ? 'python' : 'onnx', path, folders, task };
+  if (located.transformers) model.transformers = true;
 
   const steps = chooseDerivations(model, options);
   // Here and not in the derivation, whose refusals are cached whatever `ignore_config` says.
   if (steps.has('encoder')) await readNetwork(path, settings);
 
-  const weights = await weightsOf(model);
+  const weights = await weightsOf(model, located);
   const known = new Map(located.digests);
   const digests: Record<string, string> = {};
   const stamps: Record<string, string> = {};

@@ -1,4 +1,5 @@
 import type { Environment } from '../../../src/core/config/config.ts';
+import type { TaskName } from '../../../src/core/config/models.ts';
 import type { Log } from '../../../src/core/log.ts';
 
 export interface Progress {
@@ -32,6 +33,8 @@ export interface Located {
   bare: boolean;
   /** Every file of a local folder, any of which the user's own code may read. */
   contents?: string[];
+  /** Set when transformers runs it, with the files that it loads from `folders[0]`. */
+  transformers?: { task: TaskName; files: string[] };
   /** A handler that the model's folder holds. */
   handler?: string;
   /** SHA-256 by path, for files that were checked as they were downloaded. */

@@ -11,25 +11,39 @@ const classifierConfig = z.object({
   problem_type: z.string().nullish(),
 });
 
-function scorerOf(logits: Float32Array, problem: string | null | undefined): (logit: number) => number {
-  if (problem === 'regression') return (logit) => logit;
-  if (problem === 'multi_label_classification' || logits.length === 1) return sigmoid;
+/** At the precision that the model computed it. */
+export const toScore = (value: number): number => shortenFloat32(Math.fround(value));
+
+export function softmax(logits: number[]): number[] {
   const largest = logits.reduce((a, b) => Math.max(a, b));
-  const total = logits.reduce((sum, logit) => sum + Math.exp(logit - largest), 0);
-  return (logit) => Math.exp(logit - largest) / total;
+  const powers = logits.map((logit) => Math.exp(logit - largest));
+  const total = powers.reduce((sum, power) => sum + power, 0);
+  return powers.map((power) => power / total);
+}
+
+/** By id. */
+export async function readLabels(folders: string[]): Promise<Record<string, string>> {
+  return (await readModelJson(folders, 'config.json', classifierConfig))?.id2label ?? {};
+}
+
+function scoresOf(logits: number[], problem: string | null | undefined): number[] {
+  if (problem === 'regression') return logits;
+  return problem === 'multi_label_classification' || logits.length === 1
+    ? logits.map(sigmoid)
+    : softmax(logits);
 }
 
 /** The best `count` labels, best first. */
 export async function loadLabeller(folders: string[], count = Infinity): Promise<Labeller> {
   const config = await readModelJson(folders, 'config.json', classifierConfig);
   return (logits) => {
-    const score = scorerOf(logits, config?.problem_type);
+    const scores = scoresOf([...logits], config?.problem_type);
     return Array.from(logits, (logit, index) => ({ logit, index }))
       .sort((a, b) => b.logit - a.logit)
       .slice(0, count)
-      .map(({ logit, index }) => ({
+      .map(({ index }) => ({
         label: config?.id2label?.[index] ?? `LABEL_${index}`,
-        score: shortenFloat32(Math.fround(score(logit))),
+        score: toScore(scores[index] ?? 0),
       }));
   };
 }

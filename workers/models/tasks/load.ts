@@ -5,17 +5,27 @@ export async function loadTask(context: TaskContext): Promise<Task> {
   const { model, engine } = context;
   if (model.settings.handler) return (await import('./handler/task.ts')).handlerTask(context);
   if (engine.takesJson) return (await import('./python-json.ts')).pythonJsonTask(context);
+  if (model.transformers && model.task === 'image-classification') {
+    return (await import('./pipeline.ts')).pipelineTask(context, model.task);
+  }
   switch (model.task) {
     case 'embedding':
       return (await import('./text/embedding.ts')).embeddingTask(context);
     case 'rerank':
       return (await import('./text/rerank.ts')).rerankTask(context);
+    case 'token-classification':
+      return (await import('./text/token-classification.ts')).tokenClassificationTask(context);
+    case 'question-answering':
+      return (await import('./text/question-answering.ts')).questionAnsweringTask(context);
     case 'text-classification':
+    case 'zero-shot-classification':
       return (await import('./text/classification.ts')).textClassificationTask(context);
     case 'image-classification':
       return (await import('./image/classification.ts')).imageClassificationTask(context);
     case 'tensor':
     case 'custom':
       return (await import('./tensor.ts')).tensorTask(context);
+    default:
+      return (await import('./pipeline.ts')).pipelineTask(context, model.task);
   }
 }

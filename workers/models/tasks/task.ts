@@ -47,6 +47,8 @@ export interface Task {
   probes(): Promise<Tensors[]>;
   /** Set when the probes are guesses, so that a model which refuses them all may still be sound. */
   guessesProbes?: boolean;
+  /** Set when its pieces are never to share a batch. */
+  unbatchedBecause?: string;
   /**
    * Set when pieces of unlike length may share a batch: the value that fills axis 1 of each named
    * input, on the right. It takes `reduce` to remove the padding from the outputs.

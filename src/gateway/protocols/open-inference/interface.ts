@@ -1,6 +1,7 @@
 // A model as this protocol sees it: named tensors in and out.
 import type { ModelEntry } from '../../../core/catalogue.ts';
 import { SluiceError } from '../../../core/errors.ts';
+import { alsoTakesTensors } from '../../../core/input/check.ts';
 import { checkTensors } from '../../../core/input/tensor.ts';
 import type { PayloadFormat } from '../../../core/job.ts';
 import { encodeJson } from '../../../core/json.ts';
@@ -32,7 +33,8 @@ const embeddingSignature: Signature = {
 /** Undefined until a worker has loaded the model. Refuses a task whose answer is not tensors. */
 export function signatureOf({ name, task, facts }: ModelEntry): Signature | undefined {
   if (task === 'embedding') return embeddingSignature;
-  if (task === 'tensor' || task === 'custom' || task === null) return facts?.signature;
+  if (task === 'tensor' || task === 'custom' || task === null || alsoTakesTensors(task))
+    return facts?.signature;
   const message = `${quote(name)} does ${task}, not tensors. Call /predictions/${name}, or set its task to "tensor".`;
   throw new SluiceError('invalid_input', message, { field: 'model' });
 }

@@ -1,4 +1,4 @@
-// /v1/embeddings. The model list that OpenAI's clients read is in native/model-list.ts.
+// /v1/embeddings and /v1/audio/transcriptions. The model list that OpenAI's clients read is in native/model-list.ts.
 
 import type { Context } from 'hono';
 import { uint8ArrayToBase64 } from 'uint8array-extras';
@@ -12,11 +12,12 @@ import { readBody } from '../../http/body.ts';
 import { readSubmitContext } from '../../http/context.ts';
 import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
-import { RouteGroup, submitting } from '../../openapi/route-group.ts';
+import { type Details, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { embed, packTexts, toUnitLength } from '../../submit/embed.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
 import { openAiError } from './errors.ts';
 import { embeddingsRequestSchema } from './schemas.ts';
+import { createTranscription, transcriptionRequestSchema } from './transcriptions.ts';
 
 function shortened(vector: Float32Array, dimensions: number): Float32Array {
   if (dimensions > vector.length)
@@ -57,6 +58,14 @@ export function openAiRoutes(gateway: Gateway): RouteGroup {
     'OpenAI',
     { reply: 'embeddings', errors: 'openAiError' },
     openAiError,
+  );
+  const transcribing: Details = {
+    headers: submitting,
+    body: { 'multipart/form-data': transcriptionRequestSchema },
+    reply: { 'application/json': 'transcription', 'text/plain': z.string() },
+  };
+  routes.add('POST /v1/audio/transcriptions', 'Transcribe speech', transcribing, (c) =>
+    createTranscription(c, gateway),
   );
   return routes.add('POST /v1/embeddings', 'Embed texts', details, (c) => createEmbeddings(c, gateway));
 }

@@ -13,11 +13,12 @@ import type { SubmitContext } from '../../submit/context.ts';
 import { dot, embed, packTexts, type Texts, toUnitLength } from '../../submit/embed.ts';
 import { callModel, findModel, taskOf } from '../../submit/models.ts';
 import { infer } from '../open-inference/infer.ts';
-import { nativeInputOf, pipelineOutputOf } from './hugging-face.ts';
+import { type Asked, isHubClient, nativeInputOf, pipelineOutputOf } from './hugging-face.ts';
 import { invocationSchema, similaritySchema } from './schemas.ts';
 
 interface Invocation {
   contentType: string;
+  userAgent?: string;
   model: string;
   body: Uint8Array;
 }
@@ -44,7 +45,7 @@ type Decoded =
   | { dialect: 'triton' }
   | { dialect: 'similarity'; texts: Texts }
   /** With no payload, the body is the input as it stands. */
-  | { dialect: 'plain'; format: BodyInput['format']; payload?: Uint8Array; topK?: number | null };
+  | { dialect: 'plain'; format: BodyInput['format']; payload?: Uint8Array; asked?: Asked };
 
 export async function decodeInvocation(
   body: Uint8Array,
@@ -67,8 +68,8 @@ export async function decodeInvocation(
     const { source_sentence, sentences } = validate(similaritySchema, request).inputs;
     return { dialect: 'similarity', texts: packTexts([source_sentence, ...sentences]) };
   }
-  const topK = invocation.parameters?.top_k;
-  return { dialect: 'plain', format, payload: encodeJson(nativeInputOf(model, invocation)), topK };
+  const { input, asked } = nativeInputOf(model, invocation);
+  return { dialect: 'plain', format, payload: encodeJson(input), asked };
 }
 
 export async function invoke(context: SubmitContext, call: Invocation): Promise<Response> {
@@ -79,14 +80,17 @@ export async function invoke(context: SubmitContext, call: Invocation): Promise<
   const model = await findModel(context, call.model);
   const isOwnCode = taskOf(model) === 'custom';
   if (!isOwnCode && /^(text\/csv|application\/(x-npy|jsonlines))/i.test(contentType)) {
-    throw new SluiceError('unsupported_media_type', 'Content-Type: expected JSON, plain text or an image.');
+    throw new SluiceError(
+      'unsupported_media_type',
+      'Content-Type: expected JSON, plain text, an image or audio.',
+    );
   }
   const decoded = await context.runStep(body.length, decodeInvocation, body, contentType, model);
   if (decoded.dialect === 'triton') return invokeAsTriton(context, call);
   if (decoded.dialect === 'similarity') return compareSentences(context, call, decoded.texts);
-  const { format, payload = body, topK } = decoded;
+  const { format, payload = body, asked = {} } = decoded;
   const { output, headers } = await callModel(context, { model: call.model, format, payload });
-  return new Response(pipelineOutputOf(model, output, topK), {
+  return new Response(pipelineOutputOf(model, output, asked, isHubClient(call.userAgent)), {
     headers: { 'content-type': 'application/json', ...headers },
   });
 }

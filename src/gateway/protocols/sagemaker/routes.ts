@@ -47,7 +47,12 @@ export function sageMakerRoutes(gateway: Gateway): RouteGroup[] {
     const named = targetOf(c) ?? c.req.param('name') ?? c.req.query('model_name');
     const model = named ?? gateway.config.server.default_model ?? (await onlyModel(c, gateway));
     const contentType = c.req.header('content-type') ?? '';
-    return invoke(readSubmitContext(c, gateway, caller), { model, contentType, body });
+    return invoke(readSubmitContext(c, gateway, caller), {
+      model,
+      contentType,
+      userAgent: c.req.header('user-agent'),
+      body,
+    });
   }
 
   const answering = (shape: ErrorShape) =>

@@ -30,7 +30,20 @@ export async function prepareSamples(model: ResolvedModel, task: Task): Promise<
       checks: await Promise.all(CHECK_SEARCHES.map(piecesOf)),
     };
   }
-  if (model.task === 'embedding' || model.task === 'text-classification') {
+  if (model.task === 'question-answering') {
+    const ask = (question: string, context: string) => piecesOf({ question, context });
+    const samples = CALIBRATION_TEXTS.map((text) => ask(`${text.slice(0, 20)}?`, text));
+    const checks = CHECK_SEARCHES.map(({ query, documents }) => ask(query, documents.join(' ')));
+    return {
+      calibration: (await Promise.all(samples)).flat(),
+      checks: singly((await Promise.all(checks)).flat()),
+    };
+  }
+  if (
+    model.task === 'embedding' ||
+    model.task === 'text-classification' ||
+    model.task === 'token-classification'
+  ) {
     const texts = CHECK_SEARCHES.flatMap(({ query, documents }) => [query, ...documents]);
     return {
       calibration: await piecesOf({ text: CALIBRATION_TEXTS }),

@@ -12,7 +12,7 @@ import type { Task, TaskContext } from '../task.ts';
 import { recipeOf } from './preprocessor.ts';
 
 const TOP_K = 5;
-const FOUR_PIXELS =
+export const FOUR_PIXELS =
   'data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAIAAAACCAIAAAD91JpzAAAACXBIWXMAAAPoAAAD6AG1e1JrAAAAFklEQVQImWO4o6Hx4YQGg8aCAI2AOwAnvgV5+mrtXAAAAABJRU5ErkJggg==';
 
 const anyObject = z.record(z.string(), z.unknown());

@@ -1,30 +1,74 @@
-// Labels for each text, best first, as transformers' text-classification pipeline would give them.
+// Labels for each text or pair, best first, as transformers' text-classification and zero-shot pipelines give them.
+import { SetupError, SluiceError } from '../../../../src/core/errors.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
-import { readTextInput } from '../../../../src/core/input/text.ts';
-import { encodeJson } from '../../../../src/core/json.ts';
+import { type ClassificationInput, readClassificationInput } from '../../../../src/core/input/text.ts';
+import { encodeJson, type Json } from '../../../../src/core/json.ts';
+import type { Tensors } from '../../../../src/core/tensor/tensor.ts';
+import { clip } from '../../../../src/core/text.ts';
 import { floatsOf } from '../floats.ts';
-import { loadLabeller } from '../labels.ts';
+import { loadLabeller, readLabels } from '../labels.ts';
 import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
 import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
+import { findEntailment, rankCandidates } from './zero-shot.ts';
+
+const examples = {
+  'text-classification': { text: 'The new gate works beautifully.' },
+  'zero-shot-classification': {
+    text: 'The river rose overnight, and the road is closed.',
+    candidate_labels: ['weather', 'sport', 'cooking'],
+  },
+};
 
 export async function textClassificationTask(context: TaskContext): Promise<Task> {
   const { folders, settings } = context.model;
+  const task = context.model.task === 'zero-shot-classification' ? context.model.task : 'text-classification';
   const logits = logitsOf(context.engine.signature);
   const { tokenizer, tokensMax, padding, prepare } = await loadEncoder(context, 1);
   const label = await loadLabeller(folders, settings.top_k);
   const encode = (text: string) => tokenizer.encode(text, tokensMax);
+  const logitsIn = (output: Tensors) => floatsOf(output[logits.name]);
+
+  const ownLabels = await readLabels(folders);
+  const entailment = findEntailment(ownLabels);
+  const notForZeroShot = `Zero-shot classification needs an NLI model, with a label "entailment" in its config.json. This one has ${clip(Object.values(ownLabels).join(', '), 200) || 'no labels'}.`;
+  if (!entailment && task === 'zero-shot-classification') throw new SetupError(notForZeroShot);
+
+  function classify({ texts, single, pairs, candidates }: ClassificationInput) {
+    const reply = (rankings: Json[]) => encodeJson(single ? rankings[0] : rankings);
+    if (!candidates) {
+      const encodeAt = (index: number) => {
+        const [text = '', second] = [texts[index], pairs?.[index]];
+        return second === undefined ? encode(text) : tokenizer.pairWith(text, tokensMax)(second);
+      };
+      return prepare([...texts.keys()], encodeAt, (outputs) => reply(outputs.map(logitsIn).map(label)));
+    }
+    if (!entailment) {
+      throw new SluiceError('invalid_input', notForZeroShot, { field: 'input.candidate_labels' });
+    }
+    const { hypotheses } = candidates;
+    function* encodings() {
+      for (const text of texts) {
+        const pairWith = tokenizer.pairWith(text, tokensMax);
+        for (const hypothesis of hypotheses) yield pairWith(hypothesis);
+      }
+    }
+    return prepare(
+      encodings(),
+      (encoding) => encoding,
+      (outputs) => {
+        const rowsOf = (index: number) =>
+          outputs.slice(index * hypotheses.length, (index + 1) * hypotheses.length);
+        const rank = (rows: Tensors[]) => rankCandidates(rows.map(logitsIn), entailment, candidates);
+        return reply(texts.map((_, index) => rank(rowsOf(index)).slice(0, settings.top_k)));
+      },
+    );
+  }
 
   return {
-    example: settings.example ?? { text: 'The new gate works beautifully.' },
+    example: settings.example ?? examples[task],
     padding,
     probes: async () => (await prepare(PROBE_TEXTS, encode, encodeJson)).pieces,
-    prepare(input) {
-      const { texts, single } = readTextInput(textInputOf(input));
-      return prepare(texts, encode, (outputs) => {
-        const labels = outputs.map((output) => label(floatsOf(output[logits.name])));
-        return encodeJson(single ? labels[0] : labels);
-      });
-    },
+    prepare: (input) => classify(readClassificationInput(task, textInputOf(input))),
   };
 }

@@ -45,7 +45,8 @@ export async function readLibraryConfig(folders: string[]) {
   if (prompt === undefined) {
     throw new SetupError(`config_sentence_transformers.json lacks its default prompt "${name}". Add it.`);
   }
-  return { prompt: prompt ?? '', dimensions: config.truncate_dim, activation: config.activation_fn };
+  const prompts = new Map(Object.entries(config.prompts ?? {}).map(([key, text]) => [key, text ?? '']));
+  return { prompt: prompt ?? '', prompts, dimensions: config.truncate_dim, activation: config.activation_fn };
 }
 
 function modesOf(file: z.output<typeof poolingFile> | undefined): Pooling[] {

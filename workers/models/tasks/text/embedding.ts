@@ -1,11 +1,13 @@
 // A vector for each text, as sentence-transformers would give it.
-import { SetupError } from '../../../../src/core/errors.ts';
+import { SetupError, SluiceError } from '../../../../src/core/errors.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
-import { readTextInput } from '../../../../src/core/input/text.ts';
+import { readTaskFields } from '../../../../src/core/input/tasks.ts';
+import { readTexts } from '../../../../src/core/input/text.ts';
 import { encodeJson } from '../../../../src/core/json.ts';
 import { encodeFrame } from '../../../../src/core/tensor/frame.ts';
 import { type Tensors, tensorOf } from '../../../../src/core/tensor/tensor.ts';
 import { tensorToJson } from '../../../../src/core/tensor/to-json.ts';
+import { quote, suggest } from '../../../../src/core/text.ts';
 import { floatsOf } from '../floats.ts';
 import type { Task, TaskContext } from '../task.ts';
 import { loadModules, readLibraryConfig } from './embedding-modules.ts';
@@ -45,13 +47,30 @@ export async function embeddingTask(context: TaskContext): Promise<Task> {
   const { model } = context;
   const output = chooseOutput(context);
   const { modes, poolsPrompt, steps } = await loadModules(model, output.pooled);
-  const { prompt, dimensions } = await readLibraryConfig(model.folders);
+  const { prompt, prompts, dimensions } = await readLibraryConfig(model.folders);
   const { tokenizer, tokensMax, padding, prepare } = await loadEncoder(context, 1);
-  const skipped = prompt && !poolsPrompt ? tokenizer.lengthOfOpening(prompt) : 0;
-  if (skipped > 0 && output.pooled) {
-    throw new SetupError('The graph pools its prompt, which the files say to leave out. Set `pooling`.');
+  // Pooling sees only a piece's feeds, and has to know how many of its tokens are a prompt to leave out.
+  const skippedIn = new WeakMap<Uint8Array, number>();
+  const skippedFor = (opening: string) => (opening && !poolsPrompt ? tokenizer.lengthOfOpening(opening) : 0);
+  const poolsWrongly = 'The graph pools its prompt, which the files say to leave out. Set `pooling`.';
+  if (output.pooled && skippedFor(prompt) > 0) throw new SetupError(poolsWrongly);
+
+  function promptNamed(name: string): string {
+    const found = prompts.get(name);
+    if (found !== undefined && !(output.pooled && skippedFor(found) > 0)) return found;
+    const cause = found
+      ? poolsWrongly
+      : `this model has no prompt ${quote(name)}. ${suggest(name, [...prompts.keys()])}`;
+    throw new SluiceError('invalid_input', `input.prompt_name: ${cause}`, { field: 'input.prompt_name' });
   }
-  const encode = (text: string) => tokenizer.encode(prompt + text, tokensMax);
+
+  async function prepareTexts(texts: string[], opening: string, finish: (outputs: Tensors[]) => Uint8Array) {
+    const prepared = await prepare(texts, (text) => tokenizer.encode(opening + text, tokensMax), finish);
+    const skipped = skippedFor(opening);
+    for (const { input_ids: ids } of skipped > 0 ? prepared.pieces : [])
+      if (ids) skippedIn.set(ids.bytes, skipped);
+    return prepared;
+  }
 
   function pool(outputs: Tensors, feeds: Tensors): Float32Array {
     const tensor = outputs[output.name];
@@ -59,6 +78,7 @@ export async function embeddingTask(context: TaskContext): Promise<Task> {
     // A copy, so that the batch's whole output can be freed.
     if (output.pooled) return vectors.slice();
     const end = tokensIn(feeds);
+    const skipped = (feeds.input_ids && skippedIn.get(feeds.input_ids.bytes)) ?? 0;
     const tokens = { vectors, width: tensor?.shape[2] ?? 0, start: Math.min(skipped, end - 1), end };
     return joinVectors(modes.map((mode) => poolings[mode](tokens)));
   }
@@ -66,15 +86,16 @@ export async function embeddingTask(context: TaskContext): Promise<Task> {
   return {
     example: model.settings.example ?? { text: 'A sluice holds the water back.' },
     padding,
-    probes: async () => (await prepare(PROBE_TEXTS, encode, encodeJson)).pieces,
+    probes: async () => (await prepareTexts(PROBE_TEXTS, prompt, encodeJson)).pieces,
     reduce(outputs, feeds) {
       const whole = steps.reduce((vector, step) => step(vector), pool(outputs, feeds));
       const vector = dimensions ? whole.subarray(0, dimensions) : whole;
       return { embedding: tensorOf('float32', [1, vector.length], vector) };
     },
     prepare(input) {
-      const { texts, single } = readTextInput(textInputOf(input));
-      return prepare(texts, encode, (outputs) => {
+      const { text, prompt_name: name } = readTaskFields('embedding', textInputOf(input));
+      const { texts, single } = readTexts(text);
+      return prepareTexts(texts, name === undefined ? prompt : promptNamed(name), (outputs) => {
         const values = joinVectors(outputs.map(({ embedding }) => floatsOf(embedding)));
         const embedding = tensorOf('float32', [texts.length, values.length / texts.length], values);
         if (input.reply === 'tensors') return encodeFrame({ embedding });

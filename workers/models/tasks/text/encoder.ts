@@ -11,10 +11,10 @@ export interface Encoder {
   tokenizer: TextTokenizer;
   tokensMax: number;
   padding: Task['padding'];
-  /** One piece for each text. `finish` makes the reply from their outputs. */
-  prepare(
-    texts: readonly string[],
-    encode: (text: string) => Encoding,
+  /** One piece for each item, which may be made as it is asked for. `finish` makes the reply from their outputs. */
+  prepare<Item>(
+    items: Iterable<Item>,
+    encode: (item: Item) => Encoding,
     finish: (outputs: Tensors[]) => Uint8Array,
   ): Promise<Prepared>;
 }
@@ -134,14 +134,14 @@ export async function loadEncoder(context: TaskContext, texts: 1 | 2): Promise<E
       let tokens = 0;
       let truncated: true | undefined;
       let busySince = performance.now();
-      for (const text of all) {
+      for (const item of all) {
         if (performance.now() - busySince > BUSY_MS_MAX) {
           await yieldToLoop();
           busySince = performance.now();
         }
-        const encoding = encode(text);
+        const encoding = encode(item);
         if (encoding.ids.length === 0) {
-          const field = all.length > 1 ? `input.text[${pieces.length}]` : 'input.text';
+          const field = Array.isArray(all) && all.length > 1 ? `input.text[${pieces.length}]` : 'input.text';
           throw invalidInput(field, 'some text', 'only characters that the tokenizer drops');
         }
         const feeds: Tensors = {};

@@ -4,11 +4,11 @@ import { SetupError } from '../../../../src/core/errors.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
 import { readRerankInput } from '../../../../src/core/input/text.ts';
 import { encodeJson } from '../../../../src/core/json.ts';
-import { shortenFloat32 } from '../../../../src/core/tensor/floats.ts';
 import type { Tensors } from '../../../../src/core/tensor/tensor.ts';
 import { readModelJson } from '../../model-files.ts';
 import { activationNamed, sigmoid } from '../activation.ts';
 import { floatsOf } from '../floats.ts';
+import { toScore } from '../labels.ts';
 import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
 import { readLibraryConfig } from './embedding-modules.ts';
@@ -43,7 +43,7 @@ export async function rerankTask(context: TaskContext): Promise<Task> {
     network?.sbert_ce_default_activation_function;
   const activate = named ? activationNamed(named) : sigmoid;
 
-  function rank(outputs: Tensors[]): Uint8Array {
+  function rank(outputs: Tensors[], count?: number): Uint8Array {
     const ranked = outputs.map((output, index) => {
       const values = floatsOf(output[logits.name]);
       if (values.length !== 1) refuseScores(values.length);
@@ -52,20 +52,20 @@ export async function rerankTask(context: TaskContext): Promise<Task> {
     // By logit, because a sigmoid rounds the best scores alike.
     ranked.sort((a, b) => b.logit - a.logit);
     return encodeJson(
-      ranked.map(({ index, logit }) => ({ index, score: shortenFloat32(Math.fround(activate(logit))) })),
+      ranked.slice(0, count).map(({ index, logit }) => ({ index, score: toScore(activate(logit)) })),
     );
   }
 
-  const preparePairs = (query: string, documents: string[]) =>
-    prepare(documents, tokenizer.pairWith(prompt + query, tokensMax), rank);
+  const preparePairs = (query: string, documents: string[], count?: number) =>
+    prepare(documents, tokenizer.pairWith(prompt + query, tokensMax), (outputs) => rank(outputs, count));
 
   return {
     example: settings.example ?? example,
     padding,
     probes: async () => (await preparePairs('Water', PROBE_TEXTS)).pieces,
     prepare(input) {
-      const { query, documents } = readRerankInput(textInputOf(input));
-      return preparePairs(query, documents);
+      const { query, documents, topN } = readRerankInput(textInputOf(input));
+      return preparePairs(query, documents, topN);
     },
   };
 }

@@ -11,7 +11,12 @@ const stepConfig = z.looseObject({
   invert: z.boolean().optional(),
   split: z.boolean().optional(),
   precompiled_charsmap: z.string().nullish(),
+  content: z.string().optional(),
+  trim_offsets: z.boolean().optional(),
   get pretokenizers() {
+    return z.array(stepConfig).optional();
+  },
+  get processors() {
     return z.array(stepConfig).optional();
   },
 });
@@ -23,6 +28,7 @@ export const tokenizerFile = z.looseObject({
     vocab: z.custom<Vocabulary | Record<string, number>>(),
     unk_id: z.int().nullish(),
     unk_token: z.string().nullish(),
+    continuing_subword_prefix: z.string().nullish(),
   }),
   normalizer: stepConfig.nullable().default(null),
   pre_tokenizer: stepConfig.nullable().default(null),
@@ -33,6 +39,7 @@ export type TokenizerFile = z.output<typeof tokenizerFile>;
 export interface Normalizer {
   config: StepConfig;
   normalizers?: (Normalizer | null)[];
+  pattern?: RegExp | null;
   normalize(text: string): string;
 }
 
@@ -41,13 +48,22 @@ export interface PreTokenizer {
   pattern?: RegExp;
   replacement?: string;
   prepend_scheme?: string;
+  byte_encoder?: Record<number, string>;
   pre_tokenize_text(text: string, options?: unknown): string[];
 }
 
+/** Cuts a text around its added tokens. */
+export interface Splitter {
+  split(text: string): string[];
+}
+
 export interface LibraryTokenizer {
+  splitter_unnormalized: Splitter;
+  splitter_normalized: Splitter;
+  added_tokens_map: Map<string, { id: number; lstrip: boolean; rstrip: boolean }>;
   normalizer: Normalizer | null;
   pre_tokenizer: PreTokenizer | null;
-  model: { tokens_to_ids: Map<string, number>; _call(words: string[]): string[] };
+  model: { tokens_to_ids: Map<string, number>; unk_token_id: number; _call(words: string[]): string[] };
   post_processor: {
     post_process(first: string[], second: string[] | null): { tokens: string[]; token_type_ids?: number[] };
   } | null;

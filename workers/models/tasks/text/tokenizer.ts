@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { messageOf, SetupError } from '../../../../src/core/errors.ts';
 import { readModelJson } from '../../model-files.ts';
 import { correct } from './corrections.ts';
+import { offsetReader, type Token } from './offsets.ts';
 import {
   type LibraryTokenizer,
   openTokenizer,
@@ -29,6 +30,10 @@ export interface TextTokenizer {
   encode(text: string, tokensMax: number): Encoding;
   /** Reads `first` once, for pairing with many. */
   pairWith(first: string, tokensMax: number): (second: string) => Encoding;
+  /** Reads all of a text, with each token's place in it. Throws if this tokenizer's places cannot be known. */
+  offsetReader(): (text: string) => Token[];
+  /** Puts the special tokens around one text's ids, or a pair's. `offset` is where the last text starts. */
+  frame(first: number[], second?: number[]): Encoding & { offset: number };
 }
 
 /** The ids of one text alone. Past the number that was asked for, they may be wrong or missing. */
@@ -107,6 +112,9 @@ function fill(template: Template, first: number[], second: number[], truncated: 
   return encoding;
 }
 
+/** A lone surrogate becomes what it would be after a trip through UTF-8. */
+const wellFormed = (text: string) => text.replace(/\p{Cs}/gu, '\ufffd');
+
 function build(file: TokenizerFile, config: TokenizerConfig): TextTokenizer {
   const tokenizer = openTokenizer(file);
   correct(tokenizer, file);
@@ -126,8 +134,7 @@ function build(file: TokenizerFile, config: TokenizerConfig): TextTokenizer {
     const enough = wanted + MARGIN_TOKENS;
     for (let chars = enough * CHARS_PER_TOKEN; ; chars *= 2) {
       const part = keep(text, Math.min(chars, CHARS_MAX));
-      // A lone surrogate becomes what it would be after a trip through UTF-8.
-      const { ids } = tokenizer.encode(part.replace(/\p{Cs}/gu, '\ufffd'));
+      const { ids } = tokenizer.encode(wellFormed(part));
       const whole = part.length === text.length;
       if (whole || ids.length > enough || chars >= CHARS_MAX) return { ids, whole };
     }
@@ -154,6 +161,16 @@ function build(file: TokenizerFile, config: TokenizerConfig): TextTokenizer {
         const truncated = !a.whole || !b.whole || a.ids.length + b.ids.length > room;
         return fill(pair, keep(a.ids, fromA), keep(b.ids, fromB), truncated);
       };
+    },
+    offsetReader() {
+      const readTokens = offsetReader(tokenizer, file);
+      return (text) => readTokens(wellFormed(text));
+    },
+    frame(first, second) {
+      const offset = second
+        ? pair.findIndex(({ id }) => id === 'second') - 1 + first.length
+        : single.findIndex(({ id }) => id === 'first');
+      return { ...fill(second ? pair : single, first, second ?? [], false), offset };
     },
   };
 }
