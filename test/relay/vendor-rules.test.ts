@@ -22,7 +22,13 @@ const textOf = (tokens) => 'and '.repeat(tokens);
 const chat = (tokens, rest?) => ({ model: 'm', messages: [{ content: textOf(tokens) }], ...rest });
 const assess = (vendor, path, body = '', headers = []) =>
   assessCall(vendor, { path, headers, body: bytesOf(body) });
-const sentWith = (more?) => ({ reserved: costOf(1000, 4000), limits: [], maxPauseMs: 300_000, ...more });
+const sentWith = (more?) => ({
+  call: { method: 'POST' },
+  reserved: costOf(1000, 4000),
+  limits: [],
+  maxPauseMs: 300_000,
+  ...more,
+});
 
 function read(vendor, status, body, headers = {}, sent?) {
   const all = Object.entries({ 'content-type': 'application/json', ...headers });
@@ -126,8 +132,20 @@ describe('a reply', () => {
     expect(read(vendor, status, status === 200 ? usage : {}).charged.tokens).toBe(tokens),
   );
 
+  test.each(['openai', 'azure', 'anthropic', 'gemini'])(
+    'from %s is charged if its call claimed to be free, and not if it only fetched a result',
+    (vendor) => {
+      const charged = (call) => read(vendor, 200, usage, {}, { call, reserved: costOf(0, 0) }).charged.tokens;
+      expect(charged({ method: 'POST' })).toBeGreaterThanOrEqual(1000);
+      expect([charged({ method: 'GET' }), charged({ method: 'POST', quota: 'batches' })]).toEqual([0, 0]);
+    },
+  );
+
   test("is charged for Haiku 3.5's cache, and not for GitHub's 304", () => {
-    expect(read('anthropic', 200, usage, {}, { model: 'claude-3-5-haiku-latest' }).charged.tokens).toBe(8020);
+    expect(
+      read('anthropic', 200, usage, {}, { call: { method: 'POST', model: 'claude-3-5-haiku-latest' } })
+        .charged.tokens,
+    ).toBe(8020);
     expect([200, 304].map((status) => read('github', status, '').charged.requests)).toEqual([1, 0]);
   });
 

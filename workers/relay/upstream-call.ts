@@ -118,7 +118,7 @@ export class UpstreamCall {
     const limits = this.#limits.get(permit.endpoint) ?? [];
     const sending = span?.child(this.#call.method, { kind: 'client' });
     const startedAt = performance.now();
-    const result = await send.attempt({ model: this.#call.model, reserved, limits, maxPauseMs }, lapsesAt);
+    const result = await send.attempt({ call: this.#call, reserved, limits, maxPauseMs }, lapsesAt);
     const runMs = performance.now() - startedAt;
     if (result) sending?.end(spanEndOf(result, permit));
     const { charged = reserved, usage } = send.reading ?? {};

@@ -14,12 +14,13 @@ export const anthropic: Vendor = {
   assess({ path, json, model, input }) {
     const quota = ownQuota.exec(path)?.[1];
     if (quota) return { model, quota, cost: costOf(0, 0) };
+    if (!model) return { cost: costOf(input, 0) };
     const prefixes = countsCacheReads.test(model ?? '') ? undefined : cachePrefixesOf(json);
     return { model, ...firstGuess(input, maxTokensOf(json), prefixes) };
   },
 
   charge({ status, model = '', reserved, usage }) {
-    if (reserved.tokens === 0 || status >= 400) return costOf(0, 0);
+    if (status >= 400) return costOf(0, 0);
     if (!usage) return reserved;
     return costOf(usage.input + (countsCacheReads.test(model) ? usage.cacheRead : 0), usage.output);
   },

@@ -8,6 +8,8 @@ import { type VendorName, vendors } from './index.ts';
 
 /** Above the longest of Bedrock's ARNs in use. */
 const MODEL_LENGTH_MAX = 256;
+/** Far more than any vendor's form has. */
+const FORM_PARTS_MAX = 1024;
 
 function decodePath(path: string): string {
   try {
@@ -21,12 +23,12 @@ function decodePath(path: string): string {
 function modelInForm(headers: HeaderList, body: Uint8Array): string | undefined {
   const boundary = /^multipart\/.*boundary="?([^";]+)/i.exec(headerOf(headers, 'content-type') ?? '')?.[1];
   if (!boundary) return undefined;
-  const values = decodeText(body)
-    .split(`--${boundary}`)
-    .flatMap((part) => {
-      const [head = '', value = ''] = part.slice(0, 2048).split('\r\n\r\n');
-      return /;\s*name="?model"?\s*(;|$)/im.test(head) ? [value.trim()] : [];
-    });
+  const parts = decodeText(body).split(`--${boundary}`, FORM_PARTS_MAX);
+  if (parts.length === FORM_PARTS_MAX) return undefined;
+  const values = parts.flatMap((part) => {
+    const [head = '', value = ''] = part.slice(0, 2048).split('\r\n\r\n');
+    return /;\s*name="?model"?\s*(;|$)/im.test(head) ? [value.trim()] : [];
+  });
   return values.join(',') || undefined;
 }
 

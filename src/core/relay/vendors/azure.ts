@@ -16,7 +16,7 @@ export const azure: Vendor = {
 
   // Nothing is refunded.
   charge({ reserved, usage }) {
-    if (!usage || reserved.tokens === 0) return reserved;
+    if (!usage) return reserved;
     const tokens = Math.max(reserved.tokens, usage.input + Math.max(usage.output, reserved['output tokens']));
     return { ...costOf(usage.input, usage.output), tokens };
   },

@@ -34,7 +34,7 @@ export const gemini: Vendor = {
 
   charge({ status, reserved, usage }) {
     if (status >= 400) return costOf(reserved['input tokens'], 0);
-    return usage && reserved.tokens > 0 ? costOf(usage.input, usage.output) : reserved;
+    return usage ? costOf(usage.input, usage.output) : reserved;
   },
 
   // It sends no headers about limits. All is in the error's details.

@@ -29,7 +29,7 @@ export const openai: Vendor = {
 
   // Nothing is refunded. A prompt can be longer than its request shows, through files and stored responses.
   charge({ reserved, usage }) {
-    if (!usage || reserved.tokens === 0) return reserved;
+    if (!usage) return reserved;
     return { ...costOf(usage.input, usage.output), tokens: Math.max(reserved.tokens, usage.input) };
   },
 

@@ -1,7 +1,7 @@
 // What a reply means, by its vendor's rules.
 import { jsonIn } from '../../json.ts';
 import { quotasOf, retryAfterMsOf, type UpstreamQuota } from '../hints.ts';
-import type { ReplyHead, UpstreamReply } from '../message.ts';
+import type { ReplyHead, UpstreamReply, UpstreamRequest } from '../message.ts';
 import type { Cost, Limit } from '../pacing.ts';
 import { costOf } from '../tokens.ts';
 import { streamedTokensIn, type Usage, usageIn } from '../usage.ts';
@@ -9,7 +9,7 @@ import { type VendorName, vendors } from './index.ts';
 import { BAD_CREDENTIALS, type ParsedReply, type Refused, rateLimited, refused, textAt } from './vendor.ts';
 
 export interface Sent {
-  model?: string;
+  call: Pick<UpstreamRequest, 'method' | 'model' | 'quota'>;
   reserved: Cost;
   /** Those that the call was paced by. */
   limits: readonly Limit[];
@@ -62,11 +62,15 @@ export function readReply(vendor: VendorName, reply: UpstreamReply, sent: Sent, 
   // Gemini puts a stream's error in a list.
   const [json] = mayRefuse ? [jsonIn(body)].flat() : [];
   const message = textAt(json, 'error', 'message') || textAt(json, 'message');
-  const usage = usageIn(reply);
-  const parsed = { status, headers, json, message, usage, model: sent.model, reserved: sent.reserved, now };
+  const { method, model, quota } = sent.call;
+  // A stored response or a batch repeats its usage to whoever fetches it.
+  const runsModel = vendor === 'generic' || (method === 'POST' && !quota);
+  const usage = runsModel ? usageIn(reply) : undefined;
+  const parsed = { status, headers, json, message, usage, model, reserved: sent.reserved, now };
   const refusal = refusalOf(vendor, parsed, sent.maxPauseMs);
   const charged = refusal.refusal ? costOf(0, 0) : vendors[vendor].charge(parsed);
-  const isCounted = sent.reserved.tokens > 0 && sent.limits.some(({ unit }) => unit !== 'requests');
-  const streamedTokens = usage ? undefined : streamedTokensIn(reply);
+  const isCounted =
+    runsModel && sent.reserved.tokens > 0 && sent.limits.some(({ unit }) => unit !== 'requests');
+  const streamedTokens = runsModel && !usage ? streamedTokensIn(reply) : undefined;
   return { ...refusal, usage, streamedTokens, charged, lacksUsage: status < 300 && isCounted && !usage };
 }
