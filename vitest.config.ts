@@ -3,9 +3,7 @@ import { defineConfig } from 'vitest/config';
 const textModules = {
   name: 'text-modules',
   transform: (text: string, id: string) =>
-    /\.(lua|py|html|css|client\.js)$/.test(id)
-      ? { code: `export default ${JSON.stringify(text)}`, map: null }
-      : undefined,
+    /\.(lua|py)$/.test(id) ? { code: `export default ${JSON.stringify(text)}`, map: null } : undefined,
 };
 
 export default defineConfig({

@@ -30,14 +30,17 @@ const { metafile } = await build({
   platform: 'node',
   format: 'esm',
   target: 'node20',
-  loader: { '.lua': 'text', '.py': 'text', '.html': 'text', '.css': 'text', '.client.js': 'text' },
+  loader: { '.lua': 'text', '.py': 'text' },
   logLevel: 'warning',
 });
 
 cpSync('workers/engine/python', 'dist/python', { recursive: true });
+const dashboard = await import('./build-dashboard.mjs');
 
 const packages = new Set(
-  Object.keys(metafile.inputs).flatMap((file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
+  Object.keys({ ...metafile.inputs, ...dashboard.metafile.inputs }).flatMap(
+    (file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? [],
+  ),
 );
 const licences = [...packages].flatMap((folder) =>
   readdirSync(folder)

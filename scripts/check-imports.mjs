@@ -14,7 +14,7 @@ const layers = {
   'src/tracing': { ours: ['src/core'], refused: redisLibraries },
   'src/bulk': { ours: ['src/core'], refused: redisLibraries },
   'src/embedded-redis': { ours: ['src/core', 'src/storage', 'workers/process'], refused: /^bullmq/ },
-  'src/entry': { ours: ['src/core', 'src/queue', 'src/gateway'], refused: redisLibraries },
+  'src/entry': { ours: ['dist/dashboard', 'src/core', 'src/queue', 'src/gateway'], refused: redisLibraries },
   'src/cli': {
     ours: ['src', 'package.json', 'workers/supervisor', 'workers/process'],
     refused: redisLibraries,
@@ -69,9 +69,9 @@ function findCycle(trail, seen = new Set()) {
 
 for (const root of ['src', 'workers']) {
   for (const file of readdirSync(root, { recursive: true }))
-    if (/(?<!\.d)\.ts$/.test(file)) check(join(root, file));
+    if (/(?<!\.d)\.tsx?$/.test(file)) check(join(root, file));
 }
-for (const folder of [...edges.keys()].filter((name) => !name.endsWith('.ts'))) {
+for (const folder of [...edges.keys()].filter((name) => !/\.tsx?$/.test(name))) {
   const cycle = findCycle([folder]);
   if (cycle) problems.push(`A cycle of imports: ${cycle.join(' > ')}`);
 }

@@ -1,5 +1,8 @@
 // The gateway as a Cloudflare Worker. A connection cannot outlive its request there, so each has its own.
 import type { Hono } from 'hono';
+import styles from '../../dist/dashboard/app.client.css';
+import script from '../../dist/dashboard/app.client.js';
+import page from '../../dist/dashboard/index.html';
 import type { Config } from '../core/config/config.ts';
 import { SetupError, SluiceError } from '../core/errors.ts';
 import { createApp } from '../gateway/app.ts';
@@ -59,6 +62,8 @@ function start(bindings: Bindings) {
     log,
     platform: webPlatform,
     store: (c) => (c.env as RequestStore).store,
+    readDashboardFile: (name) =>
+      ({ 'index.html': page, 'app.client.js': script, 'app.client.css': styles })[name],
     isDraining: () => false,
   });
   return { config, redis, app };

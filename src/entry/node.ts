@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import type { Duplex } from 'node:stream';
 import { getRequestListener } from '@hono/node-server';
@@ -46,6 +47,8 @@ export async function startNodeGateway(
     tracer,
     platform: nodePlatform,
     store: () => store,
+    // From beside the bundle, at each request, so that no process holds the dashboard in memory.
+    readDashboardFile: (name) => readFile(new URL(`dashboard/${name}`, import.meta.url), 'utf8'),
     isDraining: () => server.isDraining,
   });
 

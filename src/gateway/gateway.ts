@@ -18,6 +18,8 @@ export interface Platform {
   onHangUp(c: Context, listener: () => void): void;
 }
 
+export type DashboardFile = 'index.html' | 'app.client.js' | 'app.client.css';
+
 /** Everything that a route may use. The entry points put it together. */
 export interface Gateway {
   /** Its `keys` change with a reload. */
@@ -27,6 +29,7 @@ export interface Gateway {
   platform: Platform;
   /** On Cloudflare a connection ends with its request, so each request has a store of its own. */
   store(c: Context): JobStore;
+  readDashboardFile(name: DashboardFile): string | Promise<string>;
   /** True once it has been told to stop. */
   isDraining(): boolean;
   /** Reads `[keys]` again, where settings can change under a running gateway. */

@@ -77,6 +77,7 @@ local function finish(job, state, report, output)
   if output then job.outputBytes = #output end
   if isForgotten then append(unstored, watchers[1], { job, output }) else storeResult(job, output) end
   count(state, job.target)
+  if state == 'succeeded' and (job.replyStatus or 0) >= 400 then count('error_replies', job.target) end
   account(job, state)
   if job.cache then releaseFollowers(job, output) end
   if not watchers then return end
