@@ -10,6 +10,7 @@ import { keysLibrary } from './keys/library.ts';
 import lanes from './lanes.lua';
 import leases from './leases.lua';
 import pace from './pace.lua';
+import { withoutUnusedFunctions } from './prune.ts';
 import records from './records.lua';
 import recover from './recover.lua';
 import strings from './strings.lua';
@@ -35,12 +36,23 @@ const library = [
 export class Script<Request, Result> {
   /** Only ties the two types to the script. */
   declare readonly signature?: (request: Request) => Result;
-  readonly source: string;
-  readonly sha: string;
+  readonly #parts: string[];
+  #source: string | undefined;
+  #sha: string | undefined;
 
   constructor(body: string, { checksFormat = true } = {}) {
-    this.source = [base, checksFormat ? format : '', library, body].join('\n');
-    this.sha = createHash('sha1').update(this.source).digest('hex');
+    this.#parts = [base, checksFormat ? format : '', library, body];
+  }
+
+  /** Put together on first use, since each process runs only a few of the scripts. */
+  get source(): string {
+    this.#source ??= withoutUnusedFunctions(this.#parts.join('\n'));
+    return this.#source;
+  }
+
+  get sha(): string {
+    this.#sha ??= createHash('sha1').update(this.source).digest('hex');
+    return this.#sha;
   }
 }
 
