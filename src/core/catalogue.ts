@@ -17,6 +17,8 @@ export interface ModelFacts {
   /** Rows in the largest batch; 1 when it runs unbatched. */
   maxBatch: number;
   unbatchedBecause?: string;
+  /** Set when it yields its output in chunks. */
+  streams?: true;
   loadMs: number;
 }
 

@@ -7,6 +7,7 @@ import type { JobSearch } from './job-search.ts';
 import type { KeyLimit } from './keys/limits.ts';
 import type { UsageReader } from './keys/usage.ts';
 import type { UpstreamUse } from './relay/pool.ts';
+import type { ChunkReader } from './stream.ts';
 import type { Rate } from './units.ts';
 
 /** The bounds of one API key. */
@@ -111,6 +112,7 @@ export interface JobStore {
   readonly usage: UsageReader;
   readonly history: HistoryStore;
   readonly search: JobSearch;
+  readonly chunks: ChunkReader;
   /**
    * Stores a job durably. With `wait`, resolves once it is final or the wait ends, and gives it as it
    * then stands; an unfinished job that is not pollable is withdrawn.

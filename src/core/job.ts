@@ -33,6 +33,8 @@ export interface JobSpec {
   note?: string;
   requestId?: string;
   traceparent?: string;
+  /** Set if someone may read its chunks, which are then stored. It stands in for a key in `urls.stream`. */
+  streamToken?: string;
   /** The caller's own JSON, as text. */
   metadata?: string;
   retryOf?: string;
@@ -70,6 +72,8 @@ export interface Report {
   truncated?: true;
   /** Set when the result is that of an equal job's run. */
   cached?: true;
+  /** Set when the output is the list of what a generator yielded. */
+  isChunkList?: true;
 }
 
 export interface Delivery {

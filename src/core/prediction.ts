@@ -48,6 +48,7 @@ function metricsOf(job: Job) {
     prepare_time: seconds(stages?.prepare),
     finish_time: seconds(stages?.finish),
     input_token_count: job.report?.tokens,
+    output_token_count: job.report?.outputTokens,
   };
 }
 
@@ -92,6 +93,10 @@ export function predictionOf(job: Job, origin: string) {
     deadline: instant(job.deadline),
     webhook: spec.webhook?.url,
     delivery: spec.webhook && deliveryOf(job.delivery),
-    urls: { get: url, cancel: `${url}/cancel` },
+    urls: {
+      get: url,
+      cancel: `${url}/cancel`,
+      stream: spec.streamToken && `${url}/stream?token=${spec.streamToken}`,
+    },
   };
 }

@@ -21,6 +21,7 @@ import { usageRoutes } from './operations/usage.ts';
 import { callRoutes } from './protocols/native/call.ts';
 import { modelListRoutes } from './protocols/native/model-list.ts';
 import { predictionRoutes } from './protocols/native/predictions.ts';
+import { streamRoutes } from './protocols/native/stream.ts';
 import { openInferenceRoutes } from './protocols/open-inference/routes.ts';
 import { openAiRoutes } from './protocols/openai/routes.ts';
 import { fileRoutes } from './protocols/replicate/files.ts';
@@ -39,7 +40,15 @@ export function createApp(gateway: Gateway): Hono {
   }
 
   const groups: RouteGroup[] = [
-    ...[predictionRoutes, callRoutes, modelListRoutes, replicateRoutes, fileRoutes, relayRoutes],
+    ...[
+      predictionRoutes,
+      streamRoutes,
+      callRoutes,
+      modelListRoutes,
+      replicateRoutes,
+      fileRoutes,
+      relayRoutes,
+    ],
     ...[
       healthRoutes,
       dashboardRoutes,

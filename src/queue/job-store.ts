@@ -26,6 +26,7 @@ import { Releases } from './results/releases.ts';
 import type { ResultChannel } from './results/result-channel.ts';
 import { ResultWaiters, type Waiter } from './results/result-waiters.ts';
 import { type LuaList, listOf, Script } from './scripts/script.ts';
+import { RedisChunkReader } from './streams/chunk-reader.ts';
 import redeliverSource from './webhooks/redeliver.lua';
 
 type JobScript = Script<{ id: string; owner?: string }, View | false>;
@@ -49,6 +50,7 @@ export class RedisJobStore implements JobStore {
   readonly usage: UsageReader;
   readonly history: RedisHistory;
   readonly search: RedisJobSearch;
+  readonly chunks: RedisChunkReader;
   readonly #admission: Admission;
   readonly #waiters: ResultWaiters;
   readonly #hangUps: Releases;
@@ -74,6 +76,12 @@ export class RedisJobStore implements JobStore {
     this.#admission = new Admission(link, settings, () => this.#collected.take() ?? []);
     this.#waiters = new ResultWaiters(channel, (ids) => readJobs(link, { ids, channel: channel.address }));
     this.#counters = new Counters(link);
+    this.chunks = new RedisChunkReader(
+      link,
+      this.#waiters,
+      (id) => this.#notFound(id),
+      (id, hasTimedOut) => (hasTimedOut ? this.#timeouts : this.#hangUps).add(id),
+    );
   }
 
   submit(job: NewJob, wait?: Wait): Promise<Submission> {
@@ -152,6 +160,7 @@ export class RedisJobStore implements JobStore {
 
   /** Ends every wait now, so that each caller gets its job as it stands. */
   endWaits(): void {
+    this.chunks.close();
     this.#waiters.endAll();
   }
 

@@ -4,6 +4,7 @@
 import { planBatch } from '../../src/core/batching/plan.ts';
 import { messageOf, SluiceError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/log.ts';
+import type { TimedJob } from '../../src/core/metrics/meter.ts';
 import { splitRows } from '../../src/core/tensor/split.ts';
 import type { Tensors } from '../../src/core/tensor/tensor.ts';
 import { endAttemptSpan, startAttemptSpan, type Tracer } from '../../src/core/tracing.ts';
@@ -16,15 +17,18 @@ import { changesShape } from './warm-up.ts';
 
 export interface BatcherListener {
   onOutcome(outcome: JobOutcome): void;
-  onSuccess(active: ActiveJob): void;
+  onSuccess(job: TimedJob): void;
   onFailure(): void;
   onBatch(batch: { rows: number; ms: number }): void;
   /** `culprit` is the job that was running, if it ran alone. */
   onCrash(culprit: string | undefined): void;
 }
 
+/** What a lease's loop needs of whatever runs its jobs. */
+export type Executor = Omit<Batcher, 'runner' | 'listener' | 'log' | 'tracer'>;
+
 /** Engines that one job may take down before it fails. After the first it runs alone. */
-const CRASHES_MAX = 3;
+export const CRASHES_MAX = 3;
 /** While both priorities are in hand, one batch in this many is anchored on a background job. */
 const LOW_BATCH_EVERY = 5;
 /** Texts of unlike length need a choice to group from: this many, or what runs in this long. */

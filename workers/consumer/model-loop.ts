@@ -1,12 +1,14 @@
-// A lease on one model: keeps the batcher fed from the lanes, and settles what comes out.
+// A lease on one model: keeps its batcher or streamer fed from the lanes, and settles what comes out.
 
 import { limits } from '../../src/core/limits.ts';
 import type { Credit } from '../../src/queue/direct/protocol.ts';
 import type { Claim, ClaimedJob, JobOutcome, Lease } from '../../src/queue/leases/lease.ts';
 import { LeaseLoop } from '../../src/queue/leases/lease-loop.ts';
-import { Batcher, type BatcherListener } from './batcher.ts';
+import { ChunkWriter } from '../../src/queue/streams/chunk-writer.ts';
+import { Batcher, type BatcherListener, type Executor } from './batcher.ts';
 import type { CallTaker, DirectCalls } from './direct-calls.ts';
 import type { Runner, SliceContext } from './runner.ts';
+import { Streamer } from './streamer.ts';
 
 export interface ModelLoopListener extends Omit<BatcherListener, 'onOutcome'> {
   /** Answers for a job that this slice should not run. */
@@ -29,7 +31,7 @@ const DIRECT_LINGER_MS = 60_000;
 export class ModelLoop extends LeaseLoop implements CallTaker {
   readonly #startedAt = performance.now();
   #hasRunBatch = false;
-  readonly #batcher: Batcher;
+  readonly #executor: Executor;
   #holdClaimsUntil = 0;
   #gatherMs = 0;
   /** Whether the last claim left the lanes with nothing for this slice. */
@@ -63,7 +65,10 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
         listener.onCrash(culprit);
       },
     };
-    this.#batcher = new Batcher(runner, events, log, tracer);
+    const { generator } = runner.task;
+    this.#executor = generator
+      ? new Streamer(runner, generator, new ChunkWriter(lease), events, { log, tracer })
+      : new Batcher(runner, events, log, tracer);
     direct?.handTo(this);
     this.start();
     this.done = this.done.then(() => direct?.handTo(undefined));
@@ -74,7 +79,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
   }
 
   get runningMs(): number {
-    return this.#batcher.runningMs;
+    return this.#executor.runningMs;
   }
 
   /** How long it has had the slice. That starts to count with a batch, or rivals could take turns doing nothing. */
@@ -85,9 +90,9 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
 
   credit(): Credit | null {
     if (this.isClosing) return null;
-    const { rowsMax, rowMs, size } = this.#batcher;
+    const { rowsMax, rowMs, size } = this.#executor;
     // Whatever waits in a lane goes first, so that priority and fairness hold.
-    const isOwed = !this.#isParked || (performance.now() >= this.claimAt && this.#batcher.rowsWanted === 0);
+    const isOwed = !this.#isParked || (performance.now() >= this.claimAt && this.#executor.rowsWanted === 0);
     const claimed = size - (this.direct?.size ?? 0);
     return { target: this.lease.target, rows: isOwed ? 0 : Math.max(0, rowsMax - claimed), rowMs };
   }
@@ -97,38 +102,38 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
       return false;
     this.lingerMs = DIRECT_LINGER_MS;
     this.activeAt = performance.now();
-    this.#batcher.add(job);
+    this.#executor.add(job);
     return true;
   }
 
   override close(): void {
     super.close();
     this.direct?.updateCredit();
-    this.#batcher.shed();
+    this.#executor.shed();
   }
 
   override onWake(): void {
     if (!this.isEmpty && this.#gatherMs >= GATHER.msMin)
       this.#holdClaimsUntil =
-        performance.now() + (this.#batcher.isWellFed ? GATHER.msWellFed : this.#gatherMs);
+        performance.now() + (this.#executor.isWellFed ? GATHER.msWellFed : this.#gatherMs);
     // The queue may take a slice that is busy with direct calls for an idle one, and so wake no other.
     this.mustReport ||= this.isBusy && !this.#isKnownBusy;
     super.onWake();
   }
 
   override onLost(): void {
-    this.#batcher.halt();
+    this.#executor.halt();
     super.onLost();
     this.direct?.handTo(undefined);
   }
 
   onDrop(id: string): void {
-    this.#batcher.drop(id);
+    this.#executor.drop(id);
     this.wakeup.wake();
   }
 
   protected get isEmpty(): boolean {
-    return this.#batcher.isEmpty;
+    return this.#executor.isEmpty;
   }
 
   protected get isBusy(): boolean {
@@ -136,7 +141,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
   }
 
   protected override get holdsClaimedJobs(): boolean {
-    return this.#batcher.size > (this.direct?.size ?? 0);
+    return this.#executor.size > (this.direct?.size ?? 0);
   }
 
   protected step(): undefined {
@@ -145,7 +150,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
 
   protected rowsWanted(now: number): number {
     this.#wasBusy = this.isBusy;
-    return now < this.#holdClaimsUntil ? 0 : this.#batcher.rowsWanted;
+    return now < this.#holdClaimsUntil ? 0 : this.#executor.rowsWanted;
   }
 
   protected dueAt(now: number): number {
@@ -159,7 +164,7 @@ export class ModelLoop extends LeaseLoop implements CallTaker {
       job.note ??= job.spec.note;
       const outcome = this.isClosing ? ({ id: job.id, state: 'queued' } as const) : this.listener.screen(job);
       if (outcome) this.settle(outcome);
-      else this.#batcher.add(job);
+      else this.#executor.add(job);
     }
     this.#isKnownBusy = this.#wasBusy || jobs.length > 0;
     if (this.isIdle) this.listener.onIdle();

@@ -17,6 +17,7 @@ import socket
 import struct
 import sys
 import traceback
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -67,6 +68,14 @@ class Channel:
             at = start + length
             tensors[name] = Tensor(data_type, shape, body[start:at])
         return header["head"], tensors
+
+    def has_more(self) -> bool:
+        """Whether a frame is waiting, which may already be in the reader's buffer."""
+        self.socket.setblocking(False)
+        try:
+            return bool(self.reader.peek(1))
+        finally:
+            self.socket.setblocking(True)
 
     def send(self, head: object, tensors: dict[str, Tensor]) -> None:
         listings = [[name, t.type, t.shape, len(t.data)] for name, t in tensors.items()]
@@ -123,6 +132,11 @@ def to_json(value: object) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+def read_rows(feeds: dict[str, Tensor]) -> list[Any]:
+    rows = unpack_strings(feeds["input"].data)
+    return [text_or_bytes(row[1:]) if row[:1] == RAW_MARK else json.loads(row) for row in rows]
+
+
 class JsonCodec:
     """A list of values in, and a list of as many out."""
 
@@ -132,17 +146,40 @@ class JsonCodec:
         }
 
     def run(self, predict: Callable[[Any], Any], feeds: dict[str, Tensor]) -> dict[str, Tensor]:
-        rows = unpack_strings(feeds["input"].data)
-        results = predict(
-            [text_or_bytes(row[1:]) if row[:1] == RAW_MARK else json.loads(row) for row in rows]
-        )
+        rows = read_rows(feeds)
+        count = len(rows)
+        results = predict(rows)
+        if inspect.isgenerator(results):
+            raise ContractError("predict() must return a list. To yield chunks, call it stream(model, input)")
         if hasattr(results, "tolist"):
             results = results.tolist()
         if not isinstance(results, (list, tuple)):
             raise ContractError(f"predict() must return a list, not {type(results).__name__}")
-        if len(results) != len(rows):
-            raise ContractError(f"predict() gave {len(results)} results for {len(rows)} inputs")
-        return {"output": pack_strings([len(rows)], [to_json(item) for item in results])}
+        if len(results) != count:
+            raise ContractError(f"predict() gave {len(results)} results for {count} inputs")
+        return {"output": pack_strings([count], [to_json(item) for item in results])}
+
+
+class StreamCodec(JsonCodec):
+    """One value in, and each value that the generator yields sent as it comes."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self.channel = channel
+
+    def run(self, predict: Callable[[Any], Any], feeds: dict[str, Tensor]) -> dict[str, Tensor]:
+        chunks = predict(read_rows(feeds)[0])
+        if not isinstance(chunks, Iterator):
+            raise ContractError(f"stream() must yield its chunks, not return a {type(chunks).__name__}")
+        try:
+            for chunk in chunks:
+                self.channel.send("chunk", {"chunk": pack_strings([1], [to_json(chunk)])})
+                # Only a request to stop can come before the reply.
+                if self.channel.has_more():
+                    break
+        finally:
+            getattr(chunks, "close", lambda: None)()
+        return {}
 
 
 def read_specs(module: ModuleType, variable: str) -> list[dict[str, Any]]:
@@ -262,14 +299,21 @@ def accepts(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def load_model(module: ModuleType, options: object) -> Callable[[Any], Any]:
-    """Calls `load`, and returns `predict` as a function of the batch alone."""
+def streams(module: ModuleType) -> bool:
+    has_stream = callable(getattr(module, "stream", None))
+    if has_stream and hasattr(module, "predict"):
+        print("stream() is never called, since the file also defines predict().", file=sys.stderr)
+    return has_stream and not hasattr(module, "predict")
+
+
+def load_model(module: ModuleType, name: str, options: object) -> Callable[[Any], Any]:
+    """Calls `load`, and returns `predict` or `stream` as a function of its input alone."""
     load: Callable[..., object] = getattr(module, "load", lambda: None)
-    predict = getattr(module, "predict", None)
+    predict = getattr(module, name, None)
     if not callable(predict) or not (accepts(predict, 1) or accepts(predict, 2)):
-        raise ContractError("it must define predict(inputs) or predict(model, inputs)")
-    if inspect.iscoroutinefunction(load) or inspect.iscoroutinefunction(predict):
-        raise ContractError("load() and predict() must not be async")
+        raise ContractError("it must define predict(inputs) or predict(model, inputs), or stream(model, input)")
+    if inspect.iscoroutinefunction(load) or inspect.iscoroutinefunction(predict) or inspect.isasyncgenfunction(predict):
+        raise ContractError(f"load() and {name}() must not be async")
     model = load(options) if accepts(load, 1) else load()
     return partial(predict) if accepts(predict, 1) else partial(predict, model)
 
@@ -326,15 +370,20 @@ def main() -> int:
         path = Path(request[0]["path"])
         files = FileLog(path.parent)
         module = import_model(path)
-        predict = load_model(module, json.loads(request[0]["options"]))
+        is_stream = streams(module)
+        predict = load_model(module, "stream" if is_stream else "predict", json.loads(request[0]["options"]))
         declares_tensors = hasattr(module, "INPUTS") or hasattr(module, "OUTPUTS")
-        codec = TensorCodec(module) if declares_tensors else JsonCodec()
+        if is_stream and declares_tensors:
+            raise ContractError("stream() takes and yields JSON values, so remove INPUTS and OUTPUTS")
+        json_codec = StreamCodec(channel) if is_stream else JsonCodec()
+        codec = TensorCodec(module) if declares_tensors else json_codec
         examples = getattr(module, "EXAMPLES", [])
         if not isinstance(examples, (list, tuple)):
             raise ContractError("EXAMPLES must be a list of inputs")
         loaded = {
             "signature": codec.signature,
             "takesJson": not declares_tensors,
+            "streams": is_stream,
             "examples": to_json(examples).decode(),
             "filesRead": files.close(),
         }
@@ -343,6 +392,8 @@ def main() -> int:
         return 1
     channel.send(loaded, {})
     while request := channel.receive():
+        if request[0] == "stop":
+            continue
         try:
             outputs = codec.run(predict, request[1])
             if sum(len(tensor.data) for tensor in outputs.values()) > OUTPUT_BYTES_MAX:

@@ -27,6 +27,11 @@ export interface Engine {
   readonly filesRead: string[];
   /** One batch at a time. Rejects with `RunFailed` or `EngineDied`. */
   run(feeds: Tensors): Promise<Tensors>;
+  /**
+   * In place of `run`, for Python that has a generator: one input at a time. `signal` closes the generator
+   * when it next yields. `run_timeout` bounds the wait for each chunk.
+   */
+  stream?(feeds: Tensors, emit: (chunk: string) => void, signal: AbortSignal): Promise<void>;
   /** The CPU time of the last run, if that is all that a run waits for. */
   lastCpuMs(): number | undefined;
   /** Resident memory now; 0 where the OS does not say. */

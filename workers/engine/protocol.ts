@@ -1,6 +1,8 @@
 // What a consumer and an engine say to each other, as frames (src/core/tensor/frame.ts) on one socket.
 // Each request gets one reply. The first is the load, and every later one is a batch. An engine
 // exits with 0 when the socket closes, and with 1 after a load that failed.
+// An engine that streams sends frames with the head "chunk" ahead of its reply. A frame with the head "stop"
+// ends the stream that is running, if there is one, and has no reply of its own.
 import type { Ports } from '../../src/core/resolved-model.ts';
 import type { Signature } from '../../src/core/tensor/tensor.ts';
 
@@ -23,6 +25,7 @@ export interface Load {
 export interface Loaded {
   signature: Signature;
   takesJson: boolean;
+  streams?: boolean;
   /** A list, as JSON text. */
   examples: string;
   /** Under its own folder, by the user's Python. */

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import type { DeathReport } from '../../src/core/catalogue.ts';
 import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { decodeFrame } from '../../src/core/tensor/frame.ts';
-import type { Tensors } from '../../src/core/tensor/tensor.ts';
+import { stringsOf, type Tensors } from '../../src/core/tensor/tensor.ts';
 import { frameReader, writeFrame } from '../../src/ipc/frames.ts';
 import { explainDeath, type KillReason, type ProcessExit, type Verdict } from '../process/death.ts';
 import { killGroup, spawnBound } from '../process/spawn.ts';
@@ -32,6 +32,7 @@ class EngineProcess {
   private verdict?: Verdict & { certain: boolean };
   private timer?: NodeJS.Timeout;
   private waiter?: { resolve(frame: Uint8Array): void; reject(error: Error): void };
+  private onChunk?: (chunk: string) => void;
   private overdue?: KillReason;
   /** Set once it is on its way out, after which no reply counts. */
   private doomed = false;
@@ -101,6 +102,17 @@ class EngineProcess {
     return tensors;
   }
 
+  async stream(feeds: Tensors, emit: (chunk: string) => void, signal: AbortSignal): Promise<void> {
+    const stop = () => this.socket && !this.doomed && writeFrame(this.socket, {}, 'stop');
+    signal.addEventListener('abort', stop);
+    this.onChunk = emit;
+    try {
+      await this.run(feeds);
+    } finally {
+      signal.removeEventListener('abort', stop);
+    }
+  }
+
   async stop(): Promise<void> {
     if (!this.doomed) {
       this.stopped = true;
@@ -125,6 +137,14 @@ class EngineProcess {
 
   private receive(frame: Uint8Array): void {
     if (this.doomed) return;
+    if (this.onChunk) {
+      const { head, tensors } = decodeFrame<unknown>(frame);
+      if (head === 'chunk' && tensors.chunk) {
+        this.timer?.refresh();
+        for (const chunk of stringsOf(tensors.chunk)) this.onChunk(chunk);
+        return;
+      }
+    }
     clearTimeout(this.timer);
     this.waiter?.resolve(frame);
     this.waiter = undefined;
@@ -192,6 +212,7 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
     examples: parseJson(loaded.examples) as Json[],
     filesRead: options.model.transformers ? [] : (loaded.filesRead ?? []),
     run: (feeds) => engine.run(feeds),
+    stream: loaded.streams ? (feeds, emit, stopped) => engine.stream(feeds, emit, stopped) : undefined,
     lastCpuMs: () => engine.lastCpuMs,
     memoryBytes: () => engine.watch.checkMemory(),
     exited: engine.death.then(({ report }) => (engine.stopped ? null : report)),

@@ -58,6 +58,7 @@ export const prediction = z
         predict_time: seconds,
         finish_time: seconds,
         input_token_count: count,
+        output_token_count: count,
       })
       .partial()
       .describe('Times are in seconds.'),
@@ -77,7 +78,7 @@ export const prediction = z
         last_error: z.string().nullable(),
       })
       .optional(),
-    urls: z.object({ get: z.string(), cancel: z.string() }),
+    urls: z.object({ get: z.string(), cancel: z.string(), stream: z.string().optional() }),
   })
   .meta({ id: 'Prediction' });
 

@@ -3,12 +3,14 @@
 import { refusalOfUrl } from '../../core/address.ts';
 import { sha256Hex } from '../../core/bytes.ts';
 import type { Catalogue } from '../../core/catalogue.ts';
+import type { Config } from '../../core/config/config.ts';
 import { signingSettingOf } from '../../core/config/keys.ts';
 import { invalidInput, SluiceError } from '../../core/errors.ts';
 import {
   isFinal,
   type Job,
   type JobSpec,
+  newJobId,
   type Priority,
   type Target,
   withoutVersion,
@@ -48,6 +50,8 @@ export interface JobRequest {
   /** How long equal requests share this one's result. */
   cacheMs?: number;
   onChunk?: Wait['onChunk'];
+  /** The caller spends its wait reading chunks, so this resolves once the job is stored. */
+  isFollowed?: boolean;
 }
 
 export interface SubmitResult {
@@ -57,7 +61,7 @@ export interface SubmitResult {
 }
 
 /** A synchronous job outlives its wait by this much only if its gateway has died. */
-const ORPHAN_GRACE_MS = 2000;
+export const ORPHAN_GRACE_MS = 2000;
 
 async function findMissingSecret(store: JobStore, owner: string): Promise<string | null> {
   const canSign = ({ hosts }: Catalogue) =>
@@ -136,6 +140,8 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     request.spec.format === 'http' ? await reviewRelayed(context, target, payload) : request.estimate;
   if (estimate && keyLimits) refuseOversize(estimate, keyLimits, caller.name);
 
+  const hasStream = (pollable || request.isFollowed) && request.spec.format !== 'http' && !request.spec.reply;
+  const streamToken = hasStream ? newJobId() : undefined;
   const newJob: NewJob = {
     target,
     owner: caller.name,
@@ -145,7 +151,11 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
         : caller.allowance,
     priority: request.priority ?? (wait ? 'high' : 'low'),
     pollable,
-    spec: Object.assign({ webhook, metadata, retryOf: retries?.id }, request.spec, context.tracing),
+    spec: Object.assign(
+      { webhook, metadata, retryOf: retries?.id, streamToken },
+      request.spec,
+      context.tracing,
+    ),
     payload,
     rows,
     group: request.group,
@@ -158,7 +168,7 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     idempotency:
       idempotencyKey === undefined ? undefined : await hashForIdempotency(context, idempotencyKey, request),
   };
-  const { job, quota } = await context.store.submit(newJob, wait);
+  const { job, quota } = await context.store.submit(newJob, request.isFollowed ? undefined : wait);
   context.onJob?.(job.id);
   return { job, headers: Object.assign(jobHeaders(job), rateLimitHeaders(caller, quota)) };
 }
@@ -175,11 +185,7 @@ function hasHungUp({ onHangUp }: SubmitContext): boolean {
 export function outputOf(job: Job, context: SubmitContext): Uint8Array {
   const { config, isDraining } = context;
   if (job.state === 'succeeded' && job.output) return job.output;
-  const requestId = job.spec.requestId ?? job.id;
-  if (isFinal(job))
-    throw new SluiceError(job.report?.code ?? 'canceled', job.report?.error ?? 'The job was canceled.', {
-      requestId,
-    });
+  if (isFinal(job)) throw errorOf(job);
   if (hasHungUp(context))
     throw new SluiceError('caller_hung_up', 'The caller hung up before the result came.');
   if (isDraining()) {
@@ -189,10 +195,21 @@ export function outputOf(job: Job, context: SubmitContext): Uint8Array {
       { retryAfterMs: 1000 },
     );
   }
+  throw waitTimedOut(config, job);
+}
+
+/** For a job that ended without a result. */
+export function errorOf({ id, spec, report }: Job): SluiceError {
+  return new SluiceError(report?.code ?? 'canceled', report?.error ?? 'The job was canceled.', {
+    requestId: spec.requestId ?? id,
+  });
+}
+
+export function waitTimedOut(config: Config, { id, spec }: Job): SluiceError {
   const waited = formatDuration(config.server.max_wait);
-  throw new SluiceError(
+  return new SluiceError(
     'wait_timeout',
     `No result came within the wait (at most ${waited}, server.max_wait). To wait longer, create a prediction and poll it.`,
-    { bound: 'server.max_wait', requestId },
+    { bound: 'server.max_wait', requestId: spec.requestId ?? id },
   );
 }

@@ -68,6 +68,8 @@ export class Admission {
       cache: job.cache,
       group: job.group,
       estimate: job.estimate,
+      queueBytesMax: spec.streamToken ? this.settings.max_bytes : undefined,
+      ownerBytesMax: spec.streamToken ? allowance.maxBytes : undefined,
     };
     const entry = {
       record,

@@ -27,6 +27,9 @@ export interface NewRecord {
   estimate?: NewJob['estimate'];
   /** Its result need not be stored: see scripts/finish.lua. */
   rerunnable?: true;
+  /** The bounds that its chunks count towards, which its worker does not know. */
+  queueBytesMax?: number;
+  ownerBytesMax?: number;
 }
 
 export interface JobRecord
@@ -43,6 +46,8 @@ export interface JobRecord
   /** It has ended in an error, and its input is still there. */
   keepsInput?: true;
   outputBytes?: number;
+  /** How many have been stored. */
+  chunks?: number;
   /** A `Report` as JSON text. */
   report?: string;
   /** What a worker that put the job back wants the next one to know. */

@@ -59,7 +59,7 @@ local function storeResult(job, output)
     if isError and not job.dropsInput then rankInput(job, now) else put(inputKey(job.id), false) end
   end
   local inputBytes = (job.echo or job.keepsInput) and job.inputBytes or 0
-  charge(job, OVERHEAD_BYTES + (job.metadataBytes or 0) + (job.outputBytes or 0) + inputBytes)
+  charge(job, OVERHEAD_BYTES + (job.metadataBytes or 0) + (job.outputBytes or 0) + (job.chunkBytes or 0) + inputBytes)
   if job.webhook then oweDelivery(job) end
   setDue(job.id, now + (job.pollable and job.keepMs or UNCOLLECTED_MS))
   job.watchers = nil

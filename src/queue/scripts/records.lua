@@ -8,6 +8,7 @@ local dueKey = prefix .. 'due'
 local function jobKey(id) return prefix .. 'job:' .. id end
 local function inputKey(id) return prefix .. 'input:' .. id end
 local function outputKey(id) return prefix .. 'output:' .. id end
+local function chunksKey(id) return prefix .. 'chunks:' .. id end
 local function collectedKey(owner) return prefix .. 'collected:' .. owner end
 
 local function loadJob(id)
@@ -97,6 +98,7 @@ local function forget(job)
   put(jobKey(job.id), false)
   if job.echo or not isFinal(job) then put(inputKey(job.id), false) end
   if job.outputBytes then put(outputKey(job.id), false) end
+  if job.chunks then put(chunksKey(job.id), false) end
   setDue(job.id, false)
   if job.keepsInput then rankInput(job, false) end
   if job.listedUs then index.remove(job) end

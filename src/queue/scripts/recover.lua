@@ -2,6 +2,11 @@
 
 -- `cause` is given if this ends an attempt, and not for a job that is only handed back.
 local function requeue(job, cause)
+  if job.chunks then
+    -- Another attempt might yield something else, and a reader must never get parts of two.
+    return fail(job, 'engine_crashed', 'The stream broke off, and was not begun again. '
+      .. (cause or 'The worker that held it stopped, or lost Redis.'))
+  end
   if cause then
     job.retries = (job.retries or 0) + 1
     addToHistory(job, 'earlierAttempts', { startedAt = job.startedAt, endedAt = now, error = cause })

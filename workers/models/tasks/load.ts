@@ -1,8 +1,13 @@
+import { SetupError } from '../../../src/core/errors.ts';
 import type { Task, TaskContext } from './task.ts';
 
 /** Imports only the task in use, so that no slice pays for a tokenizer or an image library it does not need. */
 export async function loadTask(context: TaskContext): Promise<Task> {
   const { model, engine } = context;
+  if (model.settings.handler && engine.stream)
+    throw new SetupError(
+      'A `handler` cannot be used with a model that streams. Move its work into stream().',
+    );
   if (model.settings.handler) return (await import('./handler/task.ts')).handlerTask(context);
   if (engine.takesJson) return (await import('./python-json.ts')).pythonJsonTask(context);
   if (model.transformers && model.task === 'image-classification') {

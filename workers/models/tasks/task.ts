@@ -8,7 +8,7 @@ import type { Engine } from '../../engine/engine.ts';
 
 export interface TaskContext {
   model: ResolvedModel;
-  engine: Pick<Engine, 'signature' | 'takesJson' | 'examples'>;
+  engine: Pick<Engine, 'signature' | 'takesJson' | 'examples' | 'stream'>;
   /** `webhooks.allow`, for image URLs. */
   allow: string[];
   log: Log;
@@ -34,6 +34,21 @@ export interface Prepared {
   finish(outputs: Tensors[]): TaskResult | Promise<TaskResult>;
 }
 
+export interface GenerationEnd extends Pick<Report, 'tokens' | 'outputTokens' | 'truncated'> {
+  /** JSON, in place of the list of chunks. */
+  output?: Uint8Array;
+}
+
+export interface ChunkGenerator {
+  /** How many jobs it runs at a time. */
+  concurrency: number;
+  /**
+   * Each chunk is a JSON text with no line break. After `signal`, it settles as soon as the engine has let go of
+   * the job. Rejects with a `SluiceError`, `RunFailed` or `EngineDied`.
+   */
+  generate(input: TaskInput, emit: (chunk: string) => void, signal: AbortSignal): Promise<GenerationEnd>;
+}
+
 /** `prepare` and `finish` throw a `SluiceError` to fail that one job. Slow work belongs off the event loop. */
 export interface Task {
   /** A valid input, for `/v1/models`. */
@@ -57,5 +72,7 @@ export interface Task {
   /** Shrinks one piece's outputs, as by pooling, as soon as they arrive. `feeds` are the piece's own, unpadded. */
   reduce?(outputs: Tensors, feeds: Tensors): Tensors;
   prepare(input: TaskInput): Prepared | Promise<Prepared>;
+  /** Set by `generatingTask`. */
+  generator?: ChunkGenerator;
   close?(): Promise<void>;
 }

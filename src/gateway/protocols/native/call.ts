@@ -11,6 +11,7 @@ import { withUploads } from '../../inputs/uploads.ts';
 import { plainInput, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { callModel, findModel } from '../../submit/models.ts';
 import { resolveReference } from '../../submit/references.ts';
+import { asksForEvents, callForEvents } from './stream.ts';
 
 /** This is TorchServe's path too, and its clients read `message`. */
 const problemWithMessage: ErrorShape = (error) => ({
@@ -39,6 +40,7 @@ export function callRoutes(gateway: Gateway): RouteGroup {
         };
     if (input.payload === body && otherFormatOf(body, contentType))
       refuseMisreading(input, contentType, await findModel(context, model));
+    if (asksForEvents(c)) return withUploads(context, { model, ...input }, callForEvents(c));
     const { output, headers } = await withUploads(context, { model, ...input }, callModel);
     return new Response(output, { headers: { 'content-type': 'application/json', ...headers } });
   });

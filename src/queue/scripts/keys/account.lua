@@ -22,7 +22,7 @@ account = function(job, state)
   local used = { requests = 1, input = input or 0, output = output or 0 }
   local wasFree = isErrorReply or (state == 'failed' and not MAY_HAVE_RUN[string.match(report, '"code":"([%w_]+)"')])
   if estimate and not input and not wasFree then
-    used.input, used.output = estimate.input, figureIn(report, '"streamedTokens":(%d+)') or estimate.output
+    used.input, used.output = estimate.input, figureIn(report, '"streamedTokens":(%d+)') or job.chunks or estimate.output
     measures.estimated_tokens = math.min(TOKENS_MAX, used.input + used.output)
   end
   addUsage(job.owner, job.target, estimate and estimate.model, measures)
