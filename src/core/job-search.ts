@@ -36,7 +36,7 @@ export interface JobSearch {
   page(filter: JobFilter, options: PageOptions): Promise<Step & { jobs: Job[] }>;
   /** Undefined where only reading the pages could tell. */
   count(filter: JobFilter): Promise<number | undefined>;
-  /** Cancels a few hundred of the unfinished matches. */
+  /** Cancels the next hundred of the unfinished matches. */
   cancel(filter: JobFilter): Promise<Step & { count: number }>;
 }
 

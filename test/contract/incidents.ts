@@ -20,7 +20,7 @@ export function incidentContract(service) {
         prefer: 'respond-async',
         'x-request-id': 'outage',
         'x-session-token': 'hush',
-        'sluice-metadata': '{"row": 12345678901234567890, "by": "Zoë"}',
+        'sluice-metadata': Buffer.from('{"row": 12345678901234567890, "by": "Zoë"}').toString('latin1'),
         'sluice-webhook': `${receiver.url}/hush`,
       };
       const ids = [];
@@ -102,6 +102,7 @@ export function incidentContract(service) {
       // By now a worker would have had time for them.
       await app.predict('echo', { x: [1] });
       expect(await statusOf('next')).toMatchObject({ paused: true, queued: 5, running: 0 });
+      expect((await service.ops.get('/metrics')).text).toContain('sluice_paused{target="model.next"} 1\n');
 
       expect((await inBulk('cancel', { key: 'other', model: 'next', dry_run: true })).count).toBe(3);
       expect((await inBulk('cancel', { key: 'other', model: 'next' })).count).toBe(3);

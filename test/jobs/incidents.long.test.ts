@@ -135,8 +135,8 @@ describe('one host', () => {
     const first = await hasty
       .as(keys.ops.secret)
       .post('/v1/admin/predictions/cancel', { request_id: 'many' });
-    expect(first.body).toMatchObject({ count: 200, cursor: expect.any(String) });
-    expect(await act('cancel', [])).toBe('Canceled 250 jobs.\n');
+    expect(first.body).toMatchObject({ count: 100, cursor: expect.any(String) });
+    expect(await act('cancel', [])).toBe('Canceled 350 jobs.\n');
     expect(await act('retry', [])).toBe('Retried 0 jobs.\n');
     expect(await act('retry', ['--status', 'canceled'])).toBe('Retried 450 jobs.\n');
     await until(async () => (await find('model=lookup&status=succeeded')).total === 450);

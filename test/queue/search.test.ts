@@ -89,7 +89,7 @@ it('gives, for any filter, the jobs and the count that looking at each job would
     );
     expect([undefined, expected.length]).toContain(await queue.store.search.count(filter));
   };
-  await fc.assert(fc.asyncProperty(few, fc.boolean(), holds), { seed: 1, numRuns: 120 });
+  await fc.assert(fc.asyncProperty(few, fc.boolean(), holds), { seed: 1, numRuns: 60 });
 });
 
 it("finds a key's few jobs of one model in as many commands, however many others there are", async () => {

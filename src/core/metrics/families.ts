@@ -21,13 +21,22 @@ function liveWorkersOf(hosts: HostStatus[], target: Target): number {
   return offering.flatMap(({ slices }) => slices.filter(({ live }) => live)).length;
 }
 
-function queueFamilies(targets: Target[], hosts: HostStatus[], { backlogs, counters }: QueueOverview) {
+function queueFamilies(
+  targets: Target[],
+  { hosts, paused }: Catalogue,
+  { backlogs, counters }: QueueOverview,
+) {
   const each = (read: (target: Target) => number) =>
     targets.map((target): Sample => [{ target }, read(target)]);
   const backlog = (field: Exclude<keyof Backlog, 'target' | 'jobMs'>, scale = 1) =>
     each((target) => backlogOf(backlogs, target)[field] / scale);
   return [
     gauge('sluice_backlog_jobs', 'Jobs waiting, those scheduled for later included.', backlog('queued')),
+    gauge(
+      'sluice_paused',
+      '1 while an operator has paused the target.',
+      each((target) => (paused[target] ? 1 : 0)),
+    ),
     gauge('sluice_running_jobs', "Jobs in a worker's hands.", backlog('running')),
     gauge(
       'sluice_oldest_job_age_seconds',
@@ -171,7 +180,7 @@ export function metricsText(
 ): string {
   const targets = targetsOf(catalogue, overview);
   return [
-    ...queueFamilies(targets, catalogue.hosts, overview),
+    ...queueFamilies(targets, catalogue, overview),
     ...modelFamilies(targets.filter(isModel), overview.counters),
     ...versionFamilies(catalogue, overview.counters),
     ...upstreamFamilies(catalogue.upstreams, uses, overview.counters),

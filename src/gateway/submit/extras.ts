@@ -27,6 +27,9 @@ function asUtf8(header: string): string {
 }
 
 export function metadataOfHeader(header: string | undefined, field: string): string | undefined {
+  // Cloudflare has already replaced whatever was not UTF-8.
+  if (header?.includes('\ufffd'))
+    throw invalidInput(field, 'JSON in UTF-8, or with \\u escapes', 'other bytes');
   return header === undefined ? header : metadataOf(parseJson(asUtf8(header), field), field);
 }
 

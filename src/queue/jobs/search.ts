@@ -19,7 +19,7 @@ type Result = { views?: LuaList<View>; count?: number; lastUs?: string; nowUs?: 
 const search = new Script<object, Result>(searchSource);
 
 /** What one script looks at or cancels, which keeps it to a few milliseconds. */
-const STEP = { scanned: 1000, canceled: 200 };
+const STEP = { scanned: 1000, canceled: 100 };
 /** Bounds one page's work, where a filter's rarest term is common and its matches are not. */
 const STEPS_MAX = 20;
 

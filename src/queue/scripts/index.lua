@@ -9,9 +9,9 @@ index.bands = { queued = 0, running = 0, succeeded = -1, failed = 1, canceled = 
 function index.key(term) return prefix .. 'index:' .. term end
 
 do
-  -- The fields of a spec that jobs can be found by. jobs/search.ts spells the same terms.
-  local SPEC_FIELDS = { 'requestId' }
-  local changed, isRemoved = {}, {}
+  -- The fields of a spec that jobs can be found by, and how each opens in its JSON. jobs/search.ts spells the same terms.
+  local SPEC_FIELDS = { requestId = '"requestId":"' }
+  local changed, removed = {}, {}
 
   function index.addTerm(job, term)
     job.terms = job.terms or {}
@@ -21,9 +21,9 @@ do
   -- These two change the job, which must then be saved.
   function index.add(job, us)
     job.listedUs, changed[job.id] = us, job
-    local spec = cjson.decode(job.spec)
-    for _, field in ipairs(SPEC_FIELDS) do
-      if spec[field] then index.addTerm(job, field .. ':' .. spec[field]) end
+    for field, opening in pairs(SPEC_FIELDS) do
+      local _, at = string.find(job.spec, opening, 1, true)
+      if at then index.addTerm(job, field .. ':' .. string.match(job.spec, '^[^"]*', at + 1)) end
     end
     if job.webhook then index.addTerm(job, 'webhook') end
   end
@@ -53,21 +53,39 @@ do
   end
 
   function index.remove(job)
-    changed[job.id], isRemoved[job.id] = job, true
+    changed[job.id], removed[job.id] = nil, job
+  end
+
+  -- Every job has the terms "all", its target, its key, and those two together. The jobs of one key and target
+  -- share a list of arguments, since building those costs more than Redis's own work.
+  local function write(command, jobs)
+    local byTarget, byTerm = {}, {}
+    local function gather(lists, name, score, id)
+      if score then append(lists, name, score) end
+      append(lists, name, id)
+    end
+    for id, job in pairs(jobs) do
+      local score = command == 'ZADD' and string.format('%d', index.bands[job.state] * index.BAND_US + job.listedUs)
+      byTarget[job.target] = byTarget[job.target] or {}
+      gather(byTarget[job.target], job.owner, score, id)
+      for i = 1, job.terms and #job.terms or 0 do gather(byTerm, job.terms[i], score, id) end
+    end
+    for version, byOwner in pairs(byTarget) do
+      local target, all = withoutVersion(version), {}
+      for owner, arguments in pairs(byOwner) do
+        local key = prefix .. 'index:key:' .. owner
+        callOver(command, key, arguments)
+        callOver(command, key .. ':' .. target, arguments)
+        for i = 1, #arguments do all[#all + 1] = arguments[i] end
+      end
+      callOver(command, index.key(target), all)
+      callOver(command, index.key('all'), all)
+    end
+    for term, arguments in pairs(byTerm) do callOver(command, index.key(term), arguments) end
   end
 
   atEnd[#atEnd + 1] = function()
-    if not next(changed) then return end
-    local added, removed = {}, {}
-    for id, job in pairs(changed) do
-      local key, target = 'key:' .. job.owner, withoutVersion(job.target)
-      local score = not isRemoved[id] and string.format('%d', index.bands[job.state] * index.BAND_US + job.listedUs)
-      for _, term in ipairs({ 'all', key, target, key .. ':' .. target, unpack(job.terms or {}) }) do
-        if score then append(added, term, score) end
-        append(score and added or removed, term, id)
-      end
-    end
-    for term, entries in pairs(added) do callOver('ZADD', index.key(term), entries) end
-    for term, ids in pairs(removed) do callOver('ZREM', index.key(term), ids) end
+    if next(changed) then write('ZADD', changed) end
+    if next(removed) then write('ZREM', removed) end
   end
 end

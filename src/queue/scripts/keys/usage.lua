@@ -23,7 +23,7 @@ end
 local function writeUsage(owner, target, model, row)
   local day = math.floor(now / DAY_MS)
   local dayKey = prefix .. 'usage:' .. day
-  local key, name = dayKey .. ':' .. owner, (string.match(target, '^model%.[^@]*') or target) .. '|'
+  local key, name = dayKey .. ':' .. owner, withoutVersion(target) .. '|'
   local isNewModel = model ~= '' and redis.call('HEXISTS', key, name .. model .. '|calls') == 0
   if isNewModel and redis.call('HINCRBY', key, 'models', 1) > MODELS_MAX then model = OTHER_MODELS end
   for measure, amount in pairs(row) do
