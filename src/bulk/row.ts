@@ -62,8 +62,10 @@ export function inputNames({ task, signature, example }: Reading['model']): stri
 }
 
 /** The fields that a row may have beside those, such as `text_pair`. */
-export const optionNames = ({ task }: Reading['model']): string[] =>
-  isBuiltIn(task) ? Object.keys(taskInputs[task].options) : [];
+export const optionNames = ({ task, signature }: Reading['model']): string[] =>
+  isBuiltIn(task)
+    ? Object.keys(taskInputs[task].options)
+    : (signature?.optional ?? []).map(({ name }) => name);
 
 /** What the file calls each of the model's inputs. */
 export function sourceNames({ model, flags: { column } }: Reading): string[] {

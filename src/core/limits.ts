@@ -10,8 +10,8 @@ export const limits = {
   jsonContainersMax: 2 ** 21,
   /** OpenAI's own bound on one embeddings call. */
   itemsPerJobMax: 2048,
-  /** A data frame in one call, which a consumer still reads well within a lease's renewal. */
-  recordsPerJobMax: 100_000,
+  /** A consumer reads and answers these in one go, while its other callers wait. `sluice predict` takes any number. */
+  recordsPerJobMax: 25_000,
   /** A result is held whole in memory several times on its way out. */
   resultBytesMax: 128 * MiB,
   /** Larger inputs are dropped when their job ends instead of being echoed on the prediction. */

@@ -35,3 +35,8 @@ test('an upload reaches a model', async () => {
   const { body: file } = await edge.post('/v1/files', ...(await formOf({ content: new Blob([content]) })));
   expect((await edge.predict('echo', { file: file.urls.get })).body).toEqual({ file: dataUri(content) });
 });
+
+test('a declared charset is read', async () => {
+  const headers = { 'content-type': 'text/plain; charset=windows-1252' };
+  expect((await edge.predict('echo', Buffer.from([0x80, 0xe9]), headers)).body).toBe('€é');
+});

@@ -39,6 +39,7 @@ beforeAll(async () => {
   });
   const models = {
     pipeline: { source: './pipeline.onnx' },
+    doubles: { source: './doubles.onnx' },
     lightgbm: { source: './lightgbm.onnx', features },
     xgboost: { source: './xgboost.onnx', features },
     lgb: { features },
@@ -50,6 +51,7 @@ beforeAll(async () => {
 
 function expectProbabilities(model, outputs) {
   const expected = JSON.parse(textOf('expected.json'))[model];
+  expect(outputs.detail).toBeUndefined();
   const given = outputs.map((output) => Object.values(output.probabilities ?? output.output_probability));
   expect(given.map(({ length }) => length)).toEqual(expected.map(({ length }) => length));
   const errors = expected.flatMap((row, at) => row.map((value, label) => Math.abs(value - given[at][label])));
@@ -67,6 +69,13 @@ test.each(['pipeline', 'lightgbm', 'xgboost'])(
     expect(models.find(({ name }) => name === model).max_batch).toBeGreaterThan(1);
   },
 );
+
+test('so does a pipeline of doubles, integers and imputed categories', async () => {
+  expectProbabilities('doubles', (await sluice.predict('doubles', textOf('wide.json'))).body);
+  expect((await sluice.get('/v2/models/doubles/config')).body.max_batch_size).toBeGreaterThan(1);
+  const { example } = (await sluice.get('/v1/models/doubles')).body;
+  expect([example.plan, (await sluice.predict('doubles', example)).status]).toEqual(['02134', 200]);
+});
 
 test.each([
   ['pipeline', 'rows.csv'],

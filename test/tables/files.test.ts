@@ -89,6 +89,16 @@ test('a number is read where the table, its custom or an option settles it, and 
   ]);
 });
 
+test('an optional input is sent if the file has it', async () => {
+  const model = graph(['x', 'float32', ['', 2]]);
+  model.signature.optional = [{ name: 'gain', type: 'float32', shape: [1] }];
+  expect((await read(model, 'a,gain,b\n1,9,2')).rows).toEqual([{ x: [1, 2], gain: 9 }]);
+  expect((await read(model, '{"x":[1,2],"gain":[9]}\n{"x":[1,2]}')).rows).toEqual([
+    { x: [1, 2], gain: [9] },
+    { x: [1, 2] },
+  ]);
+});
+
 test('a text is kept as it is when asked, and otherwise any change is told', async () => {
   const text = fc.string({ unit: fc.constantFrom(...'aé ,\t"\r\n') });
   await fc.assert(

@@ -46,6 +46,14 @@ test('a tensor of any type, rank and shape can be sent as JSON', () => {
   );
 });
 
+test('a shape that lists cannot show can be stated', () => {
+  const any = signatureOf(['x', 'int8', ['a', 'b', 'c']]);
+  expect(read('{"x":{"shape":[0,5,2],"data":[]}}', any).pieces[0].x.shape).toEqual([0, 5, 2]);
+  expect(() => read('{"x":{"shape":[1,1,2],"data":[1]}}', any)).toThrow('expected 2 values');
+  expect(() => read('{"x":{"shape":[1,1,-1],"data":[1]}}', any)).toThrow('"shape" and "data"');
+  expect(() => read('{"x":{"shape":[9999,9999,0],"data":[]}}', any)).toThrow('at most');
+});
+
 test('records are matched by name, and share a run only if the model batches', () => {
   const list = '[{"x":1,"y":true},{"y":NaN,"x":-Infinity}]';
   expect(floatsOf(read(list, matrix), 'x')).toEqual([[1, 1, -Infinity, Number.NaN]]);
@@ -78,7 +86,7 @@ test.each([
 
 test('a list is bounded, more tightly where each record is a run', () => {
   const list = (length) => new Array(length).fill({ x: 1, y: 2 });
-  expect(() => readTensorInput(list(100_001), matrix, true)).toThrow('at most 100000 records');
+  expect(() => readTensorInput(list(25_001), matrix, true)).toThrow('at most 25000 records');
   expect(() => readTensorInput(list(2049), matrix, false)).toThrow('runs unbatched');
 });
 

@@ -43,9 +43,22 @@ pipeline = make_pipeline(steps, LogisticRegression()).fit(rows, np.where(risk > 
 lightgbm = LGBMClassifier(verbose=-1, n_jobs=1).fit(matrix, np.digitize(risk, [-1, 0.5]))
 xgboost = XGBClassifier(n_jobs=1).fit(matrix, (risk > 0).astype(int))
 
+# As pandas reads a CSV: doubles, integers, and categories that pass through an imputer together.
+wide = rows.fillna(30).astype({"age": np.float64, "income": np.float64, "tenure": np.int64})
+wide["region"] = pd.Series(random.choice(["EU", "APAC", ""], COUNT), dtype=object)
+imputed = make_pipeline(SimpleImputer(missing_values="", strategy="most_frequent"), OneHotEncoder())
+wide_steps = make_column_transformer(
+    (StandardScaler(), ["age", "income"]),
+    (OneHotEncoder(), ["tenure"]),
+    (imputed, ["plan", "region"]),
+)
+doubles = make_pipeline(wide_steps, LogisticRegression()).fit(wide, (risk > 0).astype(int))
+Path("wide.json").write_text(json.dumps(wide.to_dict("records")))
+
 expected = {}
 for name, model, graph, inputs in [
     ("pipeline", pipeline, to_onnx(pipeline, rows[:1]), rows),
+    ("doubles", doubles, to_onnx(doubles, wide[:1]), wide),
     ("lightgbm", lightgbm, convert_lightgbm(lightgbm, initial_types=declared), matrix),
     ("xgboost", xgboost, convert_xgboost(xgboost, initial_types=declared), matrix),
 ]:

@@ -1,8 +1,10 @@
 import { invalidInput, SluiceError } from '../errors.ts';
 import type { PayloadFormat } from '../job.ts';
-import { isJsonObject, type Json, parseJson } from '../json.ts';
+import { isJsonObject, type Json, type JsonObject, parseJson } from '../json.ts';
+import { limits } from '../limits.ts';
 import { decodeFrame } from '../tensor/frame.ts';
 import { tensorFromJson } from '../tensor/from-json.ts';
+import { checkExtent, shapedTensor } from '../tensor/shaped.ts';
 import {
   fitsShape,
   formatShape,
@@ -54,11 +56,28 @@ function emptyShapeOf(given: number[], { shape }: TensorSpec): number[] | undefi
   return fitsShape(whole, shape) ? whole : undefined;
 }
 
+/** `{"shape": […], "data": […]}` can state any shape, as /v2 can. */
+function readShaped({ shape, data, ...others }: JsonObject, { type }: TensorSpec, field: string): Tensor {
+  const isSize = (dim: Json): dim is number => Number.isSafeInteger(dim) && Number(dim) >= 0;
+  const isShape = Array.isArray(shape) && shape.length <= limits.jsonDepthMax && shape.every(isSize);
+  if (!isShape || !Array.isArray(data) || Object.keys(others).length > 0)
+    throw invalidInput(
+      field,
+      'nested lists, or an object with the lists "shape" and "data"',
+      'another object',
+    );
+  checkExtent(shape, field);
+  return shapedTensor(type, shape, data, field);
+}
+
 /** Reads `{"name": nested lists, …}`. */
 function readByName(input: Json, signature: Signature): TensorInput {
   let form: TensorInput['form'] = 'tensors';
   const entries = namedInputs(readFields(input, namesOf(signature)), signature).map(([spec, value]) => {
-    const tensor = tensorFromJson(value, spec.type, `input.${spec.name}`);
+    const field = `input.${spec.name}`;
+    const tensor = isJsonObject(value)
+      ? readShaped(value, spec, field)
+      : tensorFromJson(value, spec.type, field);
     if (fitsShape(tensor.shape, spec.shape)) return [spec.name, tensor] as const;
     const row = rowShapeOf(tensor.shape, spec);
     const shape = row ? [1, ...row] : emptyShapeOf(tensor.shape, spec);

@@ -56,12 +56,14 @@ function fill(spec: TensorSpec, shape: number[], pattern: (index: number) => num
 
 export function guessExample(signature: Signature): Json {
   if (sizeOf(signature, 4) > EXAMPLE_ELEMENTS_MAX) return null;
+  const { inputs } = signature;
+  const isRecord = inputs.length > 1 && inputs.every(({ shape }) => shape?.length === 2 && shape[1] === 1);
   const pattern = (index: number) => ((index % 9) + 1) / 10;
   return Object.fromEntries(
     signature.inputs.flatMap(
       (spec) =>
         spec.features?.map((name, index) => [name, element(spec, pattern(index), 0)]) ?? [
-          [spec.name, fill(spec, shapeOf(spec, 4), pattern)],
+          [spec.name, fill(spec, isRecord ? [] : shapeOf(spec, 4), pattern)],
         ],
     ),
   );

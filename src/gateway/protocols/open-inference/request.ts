@@ -1,8 +1,8 @@
 // From the bytes of an infer request to tensors. Binary tensors stay views into the body.
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
-import { type Json, parseJson } from '../../../core/json.ts';
+import { parseJson } from '../../../core/json.ts';
 import { typeByDatatype } from '../../../core/tensor/datatypes.ts';
-import { tensorFromJson } from '../../../core/tensor/from-json.ts';
+import { checkExtent, shapedTensor } from '../../../core/tensor/shaped.ts';
 import {
   arrayTypes,
   type DataType,
@@ -18,29 +18,10 @@ import { type InferRequest, inferRequestSchema } from './schemas.ts';
 
 export const HEADER_LENGTH = 'inference-header-content-length';
 
-/** No bytes vouch for the other dimensions of an empty tensor, yet loops run over them. */
-const EMPTY_EXTENT_MAX = 2 ** 20;
-
 export type InferOptions = Omit<InferRequest, 'inputs'>;
 
 export interface Inference extends InferOptions {
   feeds: Tensors;
-}
-
-function checkExtent(shape: number[], field: string): void {
-  if (shape.includes(0) && elementCount(shape.filter((dim) => dim > 0)) > EMPTY_EXTENT_MAX) {
-    const expected = `an empty tensor's other dimensions to span at most ${EMPTY_EXTENT_MAX} elements`;
-    throw invalidInput(`${field}.shape`, expected, formatShape(shape));
-  }
-}
-
-function jsonTensor(type: DataType, shape: number[], data: Json[], field: string): Tensor {
-  const tensor = tensorFromJson(data, type, `${field}.data`);
-  const count = elementCount(shape);
-  const fits = tensor.shape.length === 1 ? tensor.shape[0] === count : `${tensor.shape}` === `${shape}`;
-  if (fits) return { ...tensor, shape };
-  const expected = `${count} values for the shape ${formatShape(shape)}, flat or nested like it`;
-  throw invalidInput(`${field}.data`, expected, `the shape ${formatShape(tensor.shape)}`);
 }
 
 export function binaryTensor(type: DataType, shape: number[], bytes: Uint8Array, field: string): Tensor {
@@ -75,7 +56,7 @@ export function decodeInference(body: Uint8Array, headerLength: string | undefin
     const type = typeByDatatype[datatype];
     const size = parameters?.binary_data_size;
     checkExtent(shape, field);
-    if (data && size === undefined) return jsonTensor(type, shape, data, field);
+    if (data && size === undefined) return shapedTensor(type, shape, data, field);
     if (data || size === undefined)
       throw invalidInput(field, '"data" or "parameters.binary_data_size"', data ? 'both' : 'neither');
     if (size > body.length - at) {

@@ -6,6 +6,6 @@ export const ports: Derivation = {
   // It brings out what the graph computes already, so the model keeps its version.
   edition: 0,
   applies: ({ path }) => /\.onnx$/i.test(path) && hasSpecialPorts(path),
-  dependsOn: () => ({ revision: 1 }),
+  dependsOn: () => ({ revision: 2 }),
   run: async (job) => (await import('./run.ts')).makePortsPlain(job),
 };

@@ -1,6 +1,6 @@
-// Inputs that may be left out, and the values that an input's encoder knows.
+// Inputs that a caller may leave out.
 import { toBinary } from '@bufbuild/protobuf';
-import { type GraphProto, type TensorProto, TensorProtoSchema, type TypeProto } from 'onnx-buf';
+import { type TensorProto, TensorProtoSchema, type TypeProto } from 'onnx-buf';
 import { decodeText } from '../../../../src/core/bytes.ts';
 import type { Ports } from '../../../../src/core/resolved-model.ts';
 import {
@@ -11,17 +11,13 @@ import {
   type TensorSpec,
 } from '../../../../src/core/tensor/tensor.ts';
 import type { OnnxFile } from '../onnx/file.ts';
-import { elementTypes, findAttribute, opOf } from '../onnx/protos.ts';
+import { elementTypes } from '../onnx/protos.ts';
 import { areSettings } from './scan.ts';
 
 /** Before this, every weight had to be listed as an input, and none could be replaced. */
 const IR_VERSION_WITH_DEFAULTS = 4n;
-/** Enough for the batching check's probes to differ. */
-const CATEGORIES_MAX = 4;
-const CATEGORY_LISTS = ['cats_strings', 'keys_strings', 'cats_int64s', 'keys_int64s'];
-const KEEPS_VALUES = ['Identity', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze', 'Gather'];
 
-function specOf(name: string, declared: TypeProto | undefined): TensorSpec | undefined {
+export function specOf(name: string, declared: TypeProto | undefined): TensorSpec | undefined {
   if (declared?.value.case !== 'tensorType') return undefined;
   const { elemType, shape } = declared.value.value;
   const type = Object.entries(elementTypes).find(([, code]) => code === elemType)?.[0] ?? '';
@@ -57,20 +53,4 @@ export function takeOptionalInputs(file: OnnxFile): Ports['optional'] {
     const base64 = Buffer.from(bytesOf(file, weight, spec.type)).toString('base64');
     return { ...spec, fallback: { shape: weight.dims.map(Number), base64 } };
   });
-}
-
-/** scikit-learn's encoders refuse any other value by default, so made-up inputs need these. */
-export function findCategories({ input, node: nodes }: GraphProto): Ports['notes'] {
-  const origins = new Map(input.map(({ name }) => [name, name]));
-  const notes: Ports['notes'] = {};
-  for (const node of nodes) {
-    const origin = origins.get(node.input[0] ?? '');
-    if (origin === undefined) continue;
-    if (KEEPS_VALUES.includes(opOf(node))) origins.set(node.output[0] ?? '', origin);
-    const [list] = CATEGORY_LISTS.flatMap((name) => findAttribute(node, name) ?? []);
-    const { strings = [], ints = [] } = list ?? {};
-    const known = [...strings.map(decodeText), ...ints.map(Number).filter(Number.isSafeInteger)];
-    if (known.length > 0) notes[origin] ??= { categories: known.slice(0, CATEGORIES_MAX) };
-  }
-  return notes;
 }

@@ -137,7 +137,9 @@ export function makeOutputsPlain(file: OnnxFile): Ports['notes'] {
     if (isClassifier) freeBatchDimension(output);
     if (!output.type || output.type.value.case === 'tensorType') return output;
     return replace(file, output).map(({ port, source, note }) => {
-      graph.node.push(nodeProto('Identity', [source], [port.name]));
+      // skl2onnx gives a ZipMap doubles if the data frame held them.
+      const [op, attributes] = note.labels ? ['Cast', { to: elementTypes.float32 }] : ['Identity'];
+      graph.node.push(nodeProto(op, [source], [port.name], attributes));
       notes[port.name] = note;
       return port;
     });
