@@ -241,6 +241,19 @@ class TensorCodec:
         return Tensor(data_type, shape, memoryview(cast.reshape(-1).view("uint8")))
 
 
+def stand_in_for_main(module: ModuleType) -> None:
+    """A pickle from a training script looks for its classes in `__main__`, which has been this engine."""
+
+    class Script(ModuleType):
+        def __getattr__(self, name: str) -> Any:
+            # With a `__file__`, multiprocessing would run the model's file again in each child.
+            if name.startswith("__") or name not in vars(module):
+                raise AttributeError(f"module '__main__' has no attribute {name!r}")
+            return vars(module)[name]
+
+    sys.modules["sluice_engine"], sys.modules["__main__"] = sys.modules["__main__"], Script("__main__")
+
+
 def import_model(path: Path) -> ModuleType:
     """Runs the source itself: cached bytecode can outlive an edit made within the same second."""
     sys.argv = [str(path)]
@@ -248,10 +261,7 @@ def import_model(path: Path) -> ModuleType:
     module = ModuleType(path.stem)
     module.__file__ = str(path)
     sys.modules.setdefault(path.stem, module)
-    # A pickle from a training script looks for its classes in `__main__`, where this engine's own names are.
-    script = ModuleType("__main__")
-    script.__getattr__ = partial(getattr, module)  # type: ignore[method-assign]
-    sys.modules["sluice_engine"], sys.modules["__main__"] = sys.modules["__main__"], script
+    stand_in_for_main(module)
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 
