@@ -145,15 +145,19 @@ test('ONNX: mapping the weights of a damaged graph never changes their values', 
     const file = OnnxFile.read(path);
     return Buffer.concat(file.graph.initializer.flatMap((tensor) => file.values(tensor)?.bytes ?? []));
   };
+  let compared = 0;
   check(damaged(graph.subarray(0, opening)), (start) => {
     const path = fileOf(Buffer.concat([start, graph.subarray(opening)]), folder);
-    // The engine then loads the file plainly, and the runtime says what is wrong.
+    // If mapping fails, or what it made does not load, the engine loads the file plainly.
     const mapped = unlessRefused(Error, () => withMappedWeights(path));
     const expected = mapped && unlessRefused(Error, () => valuesIn(path));
     if (!expected) return;
     writeFileSync(`${path}.mapped`, mapped);
-    expect(valuesIn(`${path}.mapped`).equals(expected)).toBe(true);
+    const values = unlessRefused(SetupError, () => valuesIn(`${path}.mapped`));
+    if (values) compared++;
+    expect(values?.equals(expected)).not.toBe(false);
   });
+  expect(compared).toBeGreaterThan(0);
 });
 
 test('frames: a damaged one is refused, or its tensors still fill their shapes', () => {

@@ -14,7 +14,8 @@ const REPOSITORY = 'sentence-transformers/all-MiniLM-L6-v2';
 const STARTS = 3;
 /** Loaded into every process. The builder ends too soon for its memory to be read from outside. */
 const NOTE_PEAK = `if (process.argv[1].endsWith('derive.js')) {
-  process.on('exit', () => require('fs').copyFileSync('/proc/self/status', __dirname + '/status'));
+  const fs = require('fs');
+  process.on('exit', () => fs.writeFileSync(__dirname + '/status', fs.readFileSync('/proc/self/status')));
 }`;
 
 async function speed(task, { source, inputs }) {
