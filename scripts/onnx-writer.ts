@@ -7,6 +7,7 @@ import {
   elementTypes,
   nodeProto,
   tensorProto,
+  valueInfo,
 } from '../workers/models/derive/onnx/protos.ts';
 
 export type ElementType = keyof typeof elementTypes;
@@ -29,19 +30,6 @@ export interface Graph {
   weights?: Weight[];
 }
 
-function portProto([name, type, shape]: Port) {
-  const dim = shape.map((size) => ({
-    value:
-      typeof size === 'number'
-        ? ({ case: 'dimValue', value: BigInt(size) } as const)
-        : ({ case: 'dimParam', value: size } as const),
-  }));
-  return {
-    name,
-    type: { value: { case: 'tensorType' as const, value: { elemType: elementTypes[type], shape: { dim } } } },
-  };
-}
-
 export function weightProto({ name, shape, data, externalFile }: Weight) {
   const inline = tensorProto(name, tensorOf(data instanceof Float32Array ? 'float32' : 'int64', shape, data));
   if (!externalFile) return inline;
@@ -59,8 +47,8 @@ export const graphProto = ({ inputs, outputs, nodes, weights = [] }: Graph) =>
     name: 'graph',
     node: nodes.map((node) => nodeProto(...node)),
     initializer: weights.map(weightProto),
-    input: inputs.map(portProto),
-    output: outputs.map(portProto),
+    input: inputs.map((port) => valueInfo(...port)),
+    output: outputs.map((port) => valueInfo(...port)),
   });
 
 export function writeOnnx(graph: Graph, opset = 17): Buffer {

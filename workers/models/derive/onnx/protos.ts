@@ -62,7 +62,11 @@ export function tensorProto(name: string, { type, shape, bytes }: Tensor): Tenso
 }
 
 /** An input or output. A dimension that is a name may have any size. */
-export function valueInfo(name: string, type: Tensor['type'], shape: (number | string)[]): ValueInfoProto {
+export function valueInfo(
+  name: string,
+  type: keyof typeof elementTypes,
+  shape: (number | string)[],
+): ValueInfoProto {
   const dim = shape.map((size) => ({
     value:
       typeof size === 'string'
