@@ -11,7 +11,7 @@ const read = (graph, files) =>
 
 test.each([
   ['a field that the schema does not know', Buffer.concat([centring(), Buffer.from('c23e03616263', 'hex')])],
-  ["scikit-learn's operators", readFileSync(new URL('../engine/zipmap.onnx', import.meta.url))],
+  ["scikit-learn's operators", readFileSync(new URL('../fixtures/tables/sk.onnx', import.meta.url))],
 ])('a graph with %s is written back byte for byte', (_, graph) => {
   const copy = join(folderWith(), 'copy.onnx');
   read(graph).write(copy);
