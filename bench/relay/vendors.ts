@@ -46,8 +46,11 @@ export async function vendorPools() {
     models: mapModels(vendor, ([, count, unit]) => ({ limits: [`${count} ${unit}/min`] })),
   });
 
-  /** Queues a little more than the minutes can take. */
-  async function queue({ port }) {
+  /** Queues a little more than the minutes can take, and only then lets it go. */
+  async function queue(gateway) {
+    const setAll = (verb) =>
+      Promise.all(names.map((name) => gateway.as('ops').post(`/v1/admin/upstreams/${name}/${verb}`)));
+    await setAll('pause');
     const random = seededRandom(2);
     const near = (mean, spread) => Math.round(mean * (1 + spread * (2 * random() - 1)));
     function request(index) {
@@ -63,7 +66,8 @@ export async function vendorPools() {
       return requestBytes('POST', `/relay/${vendor}${path}`, body, headers);
     }
     const count = names.length * 2 * Math.ceil(ENDPOINTS * CALLS * (MINUTES + 0.15));
-    await closedLoop({ port, request, callers: 4, count });
+    await closedLoop({ port: gateway.port, request, callers: 16, count });
+    await setAll('resume');
   }
 
   async function rows() {
@@ -84,12 +88,14 @@ export async function vendorPools() {
           .filter((call) => call.model === model && call.charged)
           .map(({ at, charged }) => ({ at, tokens: charged[unit] }));
         const used = quotaUsed(spends, { unit: 'tokens', count: ENDPOINTS * count, windowMs: 60_000 });
-        all.push([`  % used of 3 × ${count} ${text}/min`, used, '95 or more', used >= 95]);
+        // Azure judges requests by the second, so every second pays the margin for calls' travel times.
+        const least = vendor === 'azure' && unit === 'requests' ? 90 : 95;
+        all.push([`  % used of 3 × ${count} ${text}/min`, used, `${least} or more`, used >= least]);
       }
     }
     return all;
   }
 
   const upstreams = Object.fromEntries(names.map((vendor) => [vendor, settingsOf(vendor)]));
-  return { upstreams, queue, rows, takesMs: (MINUTES * 60 + 12) * 1000 };
+  return { upstreams, queue, rows, takesMs: (MINUTES * 60 + 8) * 1000 };
 }

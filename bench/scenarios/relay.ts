@@ -103,16 +103,19 @@ async function startFleet(config) {
   return { redis, gateways };
 }
 
-/** The vendors' minutes are real ones, so the rest of this runs meanwhile. */
+/** The vendors' minutes are real ones, so the outages run meanwhile. */
 async function sharedRows() {
   const [pools, shared] = await Promise.all([vendorPools(), sharedUpstreams()]);
-  const keys = { flood: { secret: 'flood' }, quiet: { secret: 'quiet' } };
+  const keys = {
+    flood: { secret: 'flood' },
+    quiet: { secret: 'quiet' },
+    ops: { secret: 'ops', admin: true },
+  };
   const { gateways } = await startFleet({ upstreams: { ...pools.upstreams, ...shared.upstreams }, keys });
-  const minutesPassed = delay(pools.takesMs);
+  const isolation = await shared.isolationRows(gateways[1]);
   await pools.queue(gateways[0]);
-  const rows = [...(await shared.outageRows(gateways[1])), ...(await shared.isolationRows(gateways[1]))];
-  await minutesPassed;
-  return [...(await pools.rows()), ...rows];
+  const [outages] = await Promise.all([shared.outageRows(gateways[1]), delay(pools.takesMs)]);
+  return [...(await pools.rows()), ...outages, ...isolation];
 }
 
 async function burstRows() {

@@ -18,6 +18,8 @@ export interface PacedLimit extends Limit {
   slackMs?: number;
   /** The most time that one call takes up in that pace. Only the window holds a larger call to its full cost. */
   stepMsMax?: number;
+  /** How far ahead calls may run with their own step counted. On tokens, that lets a small call by after a large one. */
+  leadMs?: number;
 }
 
 /** Spreading a daily quota evenly would make a lone caller wait for nothing. */
@@ -50,10 +52,12 @@ export function paceLimits(limits: readonly Limit[], marginMs?: number): PacedLi
     const { unit, count, windowMs } = limit;
     const isEven = windowMs <= EVEN_WINDOW_MS_MAX && limit === binding.find((other) => other.unit === unit);
     const slackMs = Math.min(windowMs / 10, unit === 'requests' ? REQUEST_SLACK_MS_MAX : Infinity);
+    const stepMsMax = unit === 'requests' ? windowMs / count : slackMs / 2;
+    const leadMs = unit === 'requests' ? slackMs + stepMsMax : slackMs;
     return {
       ...limit,
       marginMs: marginMs ?? Math.min(1000, Math.max(30, windowMs * 0.04)),
-      ...(isEven && { slackMs, stepMsMax: unit === 'requests' ? windowMs / count : slackMs }),
+      ...(isEven && { slackMs, stepMsMax, leadMs }),
     };
   });
 }

@@ -33,7 +33,7 @@ local function waitOfMeter(meter, limit, amount, before)
   local at = 0
   if limit.slackMs then
     local nextAt = math.max(meter.nextAt, nowMs) + stepMsOf(limit, before)
-    at = nextAt + stepMsOf(limit, amount) - limit.stepMsMax - limit.slackMs
+    at = nextAt + stepMsOf(limit, amount) - limit.leadMs
   end
   local over = usedOf(meter) + before + amount - limit.count
   for _, spend in ipairs(meter.spends) do
