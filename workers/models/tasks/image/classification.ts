@@ -1,6 +1,8 @@
 // Labels for an image, best first, as transformers' image-classification pipeline would give them.
+
 import { z } from 'zod';
 import { SetupError } from '../../../../src/core/errors.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { encodeJson } from '../../../../src/core/json.ts';
 import { readModelJson } from '../../model-files.ts';
 import { floatsOf } from '../floats.ts';
@@ -12,8 +14,6 @@ import type { Task, TaskContext } from '../task.ts';
 import { recipeOf } from './preprocessor.ts';
 
 const TOP_K = 5;
-export const FOUR_PIXELS =
-  'data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAIAAAACCAIAAAD91JpzAAAACXBIWXMAAAPoAAAD6AG1e1JrAAAAFklEQVQImWO4o6Hx4YQGg8aCAI2AOwAnvgV5+mrtXAAAAABJRU5ErkJggg==';
 
 const anyObject = z.record(z.string(), z.unknown());
 
@@ -33,7 +33,7 @@ export async function imageClassificationTask(context: TaskContext): Promise<Tas
 
   return hookedTask(await HookRunner.start(context, { recipe }), {
     signature,
-    example: settings.example ?? { image: FOUR_PIXELS },
+    example: settings.example ?? taskExamples['image-classification'],
     finish: (outputs) => encodeJson(label(floatsOf(outputs[logits.name]))),
   });
 }

@@ -1,5 +1,7 @@
 // Labels for each text or pair, best first, as transformers' text-classification and zero-shot pipelines give them.
+
 import { SetupError, SluiceError } from '../../../../src/core/errors.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
 import { type ClassificationInput, readClassificationInput } from '../../../../src/core/input/text.ts';
 import { encodeJson, type Json } from '../../../../src/core/json.ts';
@@ -11,14 +13,6 @@ import { logitsOf } from '../logits.ts';
 import type { Task, TaskContext } from '../task.ts';
 import { loadEncoder, PROBE_TEXTS } from './encoder.ts';
 import { findEntailment, rankCandidates } from './zero-shot.ts';
-
-const examples = {
-  'text-classification': { text: 'The new gate works beautifully.' },
-  'zero-shot-classification': {
-    text: 'The river rose overnight, and the road is closed.',
-    candidate_labels: ['weather', 'sport', 'cooking'],
-  },
-};
 
 export async function textClassificationTask(context: TaskContext): Promise<Task> {
   const { folders, settings } = context.model;
@@ -66,7 +60,7 @@ export async function textClassificationTask(context: TaskContext): Promise<Task
   }
 
   return {
-    example: settings.example ?? examples[task],
+    example: settings.example ?? taskExamples[task],
     padding,
     probes: async () => (await prepare(PROBE_TEXTS, encode, encodeJson)).pieces,
     prepare: (input) => classify(readClassificationInput(task, textInputOf(input))),

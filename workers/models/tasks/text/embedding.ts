@@ -1,5 +1,7 @@
 // A vector for each text, as sentence-transformers would give it.
+
 import { SetupError, SluiceError } from '../../../../src/core/errors.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
 import { readTaskFields } from '../../../../src/core/input/tasks.ts';
 import { readTexts } from '../../../../src/core/input/text.ts';
@@ -84,7 +86,7 @@ export async function embeddingTask(context: TaskContext): Promise<Task> {
   }
 
   return {
-    example: model.settings.example ?? { text: 'A sluice holds the water back.' },
+    example: model.settings.example ?? taskExamples.embedding,
     padding,
     probes: async () => (await prepareTexts(PROBE_TEXTS, prompt, encodeJson)).pieces,
     reduce(outputs, feeds) {

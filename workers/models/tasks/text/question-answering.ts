@@ -1,5 +1,7 @@
 // The span of a context that answers a question, as transformers' question-answering pipeline scored it.
+
 import { invalidInput, SetupError } from '../../../../src/core/errors.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { readQuestionInput } from '../../../../src/core/input/text.ts';
 import { encodeJson, type Json } from '../../../../src/core/json.ts';
 import type { Tensors } from '../../../../src/core/tensor/tensor.ts';
@@ -14,11 +16,6 @@ import { spanTask, tokenReader, type Window, windowsOf } from './windows.ts';
 const WINDOW_TOKENS = 384;
 const ANSWER_TOKENS = 15;
 const OUTPUTS = ['start_logits', 'end_logits'];
-
-const example = {
-  question: 'What does a sluice control?',
-  context: 'A sluice is a sliding gate that controls the flow of water in a channel.',
-};
 
 interface Span {
   score: number;
@@ -123,5 +120,9 @@ export async function questionAnsweringTask(context: TaskContext): Promise<Task>
     );
   }
 
-  return spanTask(context, encoder, { name: 'question-answering', example, prepare });
+  return spanTask(context, encoder, {
+    name: 'question-answering',
+    example: taskExamples['question-answering'],
+    prepare,
+  });
 }

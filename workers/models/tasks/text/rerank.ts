@@ -1,6 +1,8 @@
 // Documents in order of their score against a query, as sentence-transformers' CrossEncoder would give it.
+
 import { z } from 'zod';
 import { SetupError } from '../../../../src/core/errors.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
 import { readRerankInput } from '../../../../src/core/input/text.ts';
 import { encodeJson } from '../../../../src/core/json.ts';
@@ -18,11 +20,6 @@ const networkConfig = z.object({
   sentence_transformers: z.object({ activation_fn: z.string().nullish() }).nullish(),
   sbert_ce_default_activation_function: z.string().nullish(),
 });
-
-const example = {
-  query: 'What does a sluice do?',
-  documents: ['Herons eat fish.', 'A sluice is a gate that controls the flow of water.'],
-};
 
 function refuseScores(count: number): never {
   throw new SetupError(
@@ -60,7 +57,7 @@ export async function rerankTask(context: TaskContext): Promise<Task> {
     prepare(documents, tokenizer.pairWith(prompt + query, tokensMax), (outputs) => rank(outputs, count));
 
   return {
-    example: settings.example ?? example,
+    example: settings.example ?? taskExamples.rerank,
     padding,
     probes: async () => (await preparePairs('Water', PROBE_TEXTS)).pieces,
     prepare(input) {

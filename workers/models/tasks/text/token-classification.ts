@@ -1,5 +1,7 @@
 // The entities in each text, with their places in it.
+
 import { invalidInput, SetupError } from '../../../../src/core/errors.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { readTaskFields } from '../../../../src/core/input/tasks.ts';
 import { readTexts } from '../../../../src/core/input/text.ts';
 import { encodeJson, type Json } from '../../../../src/core/json.ts';
@@ -12,8 +14,6 @@ import { findEntities, mergeWindows, type ScoredToken } from './entities.ts';
 import { spanTask, tokenReader, WINDOWS_MAX, type Window, windowsOf } from './windows.ts';
 
 const name = 'token-classification';
-const example = { text: 'Ada Lovelace wrote to the Royal Society from London.' };
-
 function scoreTokens({ tokens, encoding }: Window, logits: Tensor | undefined): ScoredToken[] {
   const values = floatsOf(logits);
   const labels = logits?.shape[2] ?? 0;
@@ -89,5 +89,5 @@ export async function tokenClassificationTask(context: TaskContext): Promise<Tas
     );
   }
 
-  return spanTask(context, encoder, { name, example, prepare });
+  return spanTask(context, encoder, { name, example: taskExamples[name], prepare });
 }

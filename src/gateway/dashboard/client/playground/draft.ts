@@ -1,20 +1,11 @@
 // A draft is JSON text. Where it holds only text and files, it can also be edited as fields.
+import { taskExamples } from '../../../../core/input/examples.ts';
 import { isRecord, parseExactly } from '../json.ts';
 
 export type Fields = Record<string, string | string[]>;
 
 /** For a model that has not been loaded yet, and so has not given its own. */
-const examplesByTask: Record<string, Fields> = {
-  embedding: { text: 'A sluice holds the water back.' },
-  rerank: {
-    query: 'What holds the water back?',
-    documents: ['A sluice gate holds the water back.', 'The miller sells flour.'],
-  },
-  'text-classification': { text: 'The new gate works beautifully.' },
-  'image-classification': { image: '' },
-};
-
-export const exampleFor = (task: string | null): Fields => examplesByTask[task ?? ''] ?? {};
+export const exampleFor = (task: string | null): unknown => Reflect.get(taskExamples, task ?? '') ?? {};
 
 const isLine = (value: unknown) => typeof value === 'string' && !value.includes('\n');
 const isField = (value: unknown) =>
