@@ -1,5 +1,6 @@
 // Each page of the dashboard, in real Chromium.
 import { beforeAll, expect, test } from 'vitest';
+import { linear } from '../derive/support.ts';
 import { startBrowser } from '../support/browser.ts';
 import { identity } from '../support/graphs.ts';
 import { freePort, until } from '../support/processes.ts';
@@ -9,6 +10,7 @@ import { observedModel } from '../support/simulated.ts';
 import { startSluice } from '../support/sluice.ts';
 import { answerChat, sendJson, startUpstream } from '../support/upstream.ts';
 import { startWorkerd } from '../support/workerd.ts';
+import { put, reload } from '../versions/support.ts';
 import { keys, MARKUP, openDashboard, section } from './support.ts';
 
 const LONG_NAME = 'a-model-with-a-name-that-is-far-longer-than-any-phone-is-wide';
@@ -35,9 +37,10 @@ beforeAll(async () => {
       'numbered/1/model.onnx': identity(),
       'numbered/2/model.onnx': identity('int64'),
     },
+    graphs: { quick: linear() },
     config: {
       keys,
-      slices: { count: 1, max_models: 4 },
+      slices: { count: 1, max_models: 5 },
       webhooks: { allow: [receiver.address] },
       upstreams: {
         vendor: { url: (await startUpstream({ answer })).url, limits: ['100/h'] },
@@ -45,6 +48,7 @@ beforeAll(async () => {
       },
       models: {
         echo: echo.settings,
+        quick: { precision: 'int8' },
         rude: { source: './rude.py' },
         [LONG_NAME]: { source: './numbered', traffic: { 1: 90, 2: 10 } },
       },
@@ -115,7 +119,7 @@ test('a burst that no page watched is in the charts, at every range', async () =
 test('a model whose jobs all fail is not called ready, and leads to them', async () => {
   for (let n = 0; n < 20; n++) await app.create('rude', { n, long: `${'x'.repeat(30_000)} the end` });
   await page.shows('.model', /rude.*failing.*Its last 20 jobs all failed/);
-  await page.shows('#health', '1 of 5 failing');
+  await page.shows('#health', '1 of 6 failing');
   await page.getByRole('link', { name: 'Its last 20 jobs' }).click();
   await page.shows('.list-state', /^20 jobs/);
   await page.locator('.what > a').first().click();
@@ -192,6 +196,16 @@ test('usage is shown by key, and a model by version', async () => {
   await page.shows('tr:has-text("90%") [data-label="Succeeded"]', /^0$/);
   await page.visit('models/rude');
   await page.shows('[data-label="Failed"]', '20 (100%)');
+});
+
+test("a model's page has its int8 agreement, and what a new version has lost", async () => {
+  await page.visit('models/quick');
+  await page.shows('main', /Runs in int8: value agreement 0\.9\d+ on average/);
+  await app.predict('quick', { x: Array(64).fill(1) });
+  const renamed = { outputs: [['z', 'float32', ['batch', 48]]], nodes: [['MatMul', ['x', 'w'], ['z']]] };
+  put(sluice, 'quick.onnx', linear(undefined, renamed));
+  await reload(sluice.as(keys.ops.secret));
+  await page.shows('p.warn', 'has no output "y"');
 });
 
 test('markup stays text, and nothing is wider than a phone', async () => {

@@ -1,5 +1,6 @@
 // The playground, in real Chromium.
 import { beforeAll, expect, test } from 'vitest';
+import { taskExamples } from '../../src/core/input/examples.ts';
 import { plain } from '../image/support.ts';
 import { colours } from '../observe/support.ts';
 import { startBrowser } from '../support/browser.ts';
@@ -27,6 +28,7 @@ beforeAll(async () => {
         echo: echo.settings,
         colours: { source: './colours' },
         words: { source: MINILM, max_tokens: 8 },
+        listener: simulated({}, { example: taskExamples['audio-classification'] }),
         late: simulated({ load_seconds: 1 }, { example: { query: 'A question', documents: ['one', 'two'] } }),
       },
     },
@@ -116,6 +118,13 @@ test('it takes an image', async () => {
   await page.button('Run').click();
   await page.shows('#result > .gauge >> nth=0', '<b>green</b>');
   expect(await page.locator('b').count()).toBe(0);
+});
+
+test('a recording can be heard before it is sent', async () => {
+  await gateway.as(keys.app.secret).predict('listener', {});
+  await choose('listener');
+  await page.locator('[type=file][accept="audio/*"]').waitFor();
+  await until(async () => (await page.locator('audio').evaluate(({ duration }) => duration)) > 0);
 });
 
 test('a result arrives after the gateway has been killed during its run', async () => {
