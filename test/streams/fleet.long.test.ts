@@ -104,7 +104,7 @@ test("Replicate's clients stream", async () => {
   const script = `
 import json, sys, replicate
 client = replicate.Client("app-secret", base_url=sys.argv[1])
-print(json.dumps("".join(map(str, client.stream("acme/words", {"steps": json.loads(sys.argv[2])})))))`;
+print(json.dumps("".join(map(str, client.stream("acme/words", input={"steps": json.loads(sys.argv[2])})))))`;
   const printed = await run(python, ['-c', script, gateways.Node.url, JSON.stringify(steps)]);
   expect(JSON.parse(printed)).toBe(steps.join(''));
 });

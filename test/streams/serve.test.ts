@@ -56,6 +56,14 @@ test('a reader resumes after any event, and after the end', async () => {
   expect((await listen(body.urls.stream, { 'last-event-id': 'x' })).response.status).toBe(422);
 });
 
+test.each([
+  ['application/json, text/event-stream', 'json'],
+  ['text/event-stream;q=0', 'json'],
+  ['application/json;q=0.5, Text/Event-Stream', 'event-stream'],
+])('Accept: %s gets %s', async (accept, type) => {
+  expect((await app.predict('words', { steps: [] }, { accept })).headers.get('content-type')).toContain(type);
+});
+
 test("a stream takes its own token or its owner's key", async () => {
   const { body } = await app.create('words', { steps: [] });
   const path = `/v1/predictions/${body.id}/stream`;

@@ -115,7 +115,8 @@ export class Streamer implements Executor {
       state: 'failed',
       report: { code, error: message, version: this.runner.model.version },
     });
-    if (error instanceof SluiceError) return failure(error);
+    if (error instanceof SluiceError)
+      return error.code === 'canceled' ? { id, state: 'queued' } : failure(error);
     if (error instanceof RunFailed)
       return failure(
         new SluiceError('model_rejected_input', `The model failed on this input: ${error.message}`),

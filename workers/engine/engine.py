@@ -321,8 +321,8 @@ def load_model(module: ModuleType, name: str, options: object) -> Callable[[Any]
     load: Callable[..., object] = getattr(module, "load", lambda: None)
     predict = getattr(module, name, None)
     if not callable(predict) or not (accepts(predict, 1) or accepts(predict, 2)):
-        raise ContractError("it must define predict(inputs) or predict(model, inputs), or stream(model, input)")
-    if inspect.iscoroutinefunction(load) or inspect.iscoroutinefunction(predict) or inspect.isasyncgenfunction(predict):
+        raise ContractError("it must define predict(inputs), predict(model, inputs) or stream(model, input)")
+    if any(map(inspect.iscoroutinefunction, (load, predict))) or inspect.isasyncgenfunction(predict):
         raise ContractError(f"load() and {name}() must not be async")
     model = load(options) if accepts(load, 1) else load()
     return partial(predict) if accepts(predict, 1) else partial(predict, model)

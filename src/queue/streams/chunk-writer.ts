@@ -2,6 +2,7 @@
 import { encodeText } from '../../core/bytes.ts';
 import { SluiceError } from '../../core/errors.ts';
 import { limits } from '../../core/limits.ts';
+import { Wakeup } from '../../core/wakeup.ts';
 import type { Lease } from '../leases/lease.ts';
 import { isOverRequestLimit } from '../redis/request-limit.ts';
 import { Script } from '../scripts/script.ts';
@@ -31,12 +32,12 @@ interface Write {
   lines: Uint8Array;
 }
 
-const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
-
 export class ChunkWriter {
   readonly #stored = new WeakMap<OutgoingStream, number>();
   /** Those with chunks to write, and who waits for that. */
   readonly #pending = new Map<OutgoingStream, (() => void) | undefined>();
+  /** A first chunk does not wait out the gap, and nor does a last, whose job holds a place on the slice. */
+  readonly #gap = new Wakeup();
   #isWriting = false;
 
   constructor(readonly lease: Pick<Lease, 'link' | 'token' | 'ended'>) {}
@@ -45,11 +46,14 @@ export class ChunkWriter {
   write(stream: OutgoingStream): void {
     if (!this.#pending.has(stream)) this.#pending.set(stream, undefined);
     if (!this.#isWriting) void this.#run();
+    else if (stream.chunks.length === 1) this.#gap.wake();
   }
 
   /** Resolves once its chunks are all stored, or never will be. */
   async flush(stream: OutgoingStream): Promise<void> {
-    if (this.#pending.has(stream)) await new Promise<void>((resolve) => this.#pending.set(stream, resolve));
+    if (!this.#pending.has(stream)) return;
+    this.#gap.wake();
+    await new Promise<void>((resolve) => this.#pending.set(stream, resolve));
   }
 
   /** Writes no more of it. */
@@ -71,7 +75,7 @@ export class ChunkWriter {
         if (outcome !== true || total === stream.chunks.length) this.forget(stream);
         else isBehind ||= lines.length > ENTRY_CHARS_MAX / 2 || this.#pending.get(stream) !== undefined;
       }
-      if (!isBehind) await pause(GAP_MS);
+      if (!isBehind) await this.#gap.sleep(GAP_MS);
     }
     this.#isWriting = false;
   }
@@ -108,7 +112,7 @@ export class ChunkWriter {
       } catch (error) {
         if (isOverRequestLimit(error))
           return new SluiceError('result_too_large', `A chunk cannot be stored. ${error.message}`);
-        await pause(RETRY_MS);
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       }
     }
     return false;

@@ -1,6 +1,7 @@
 // A job's chunks as Replicate's server-sent events: `output`, `error` and `done`.
 
 import type { Context } from 'hono';
+import { parseAccept } from 'hono/utils/accept';
 import { timingSafeEqual } from 'hono/utils/buffer';
 import { z } from 'zod';
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
@@ -15,9 +16,12 @@ import type { SubmitContext } from '../../submit/context.ts';
 import { followJob, streamModel } from '../../submit/follow.ts';
 import { jobHeaders } from '../../submit/reply-headers.ts';
 
+/** A client that lists JSON first, or weights it higher, gets JSON. */
 export function asksForEvents(c: Context): boolean {
-  const accept = c.req.header('accept');
-  return accept !== undefined && /text\/event-stream(?!\s*;\s*q=0(\.0*)?\s*(,|$))/i.test(accept);
+  const accept = c.req.header('accept')?.toLowerCase();
+  if (!accept?.includes(EVENT_STREAM)) return false;
+  const offered = [EVENT_STREAM, 'application/json'];
+  return parseAccept(accept).find(({ type, q }) => q > 0 && offered.includes(type))?.type === EVENT_STREAM;
 }
 
 function lastEventIdOf(c: Context): number {
@@ -65,16 +69,13 @@ async function readFirstPage(c: Context, gateway: Gateway): Promise<ChunkPage> {
   const hasKeys = Object.keys(gateway.config.keys).length > 0;
   const token = hasKeys && !bearerOf(c) && c.req.query('token');
   const caller = token ? undefined : authenticate(c, gateway);
-  const store = gateway.store(c);
-  const id = idIn(c);
-  if (token) {
-    const { spec, owner } = await store.read(id, null);
-    if (!(await timingSafeEqual(token, spec.streamToken ?? '')) || !callerNamed(gateway.config, owner))
-      throw new SluiceError('unauthorized', "The token is not this prediction's, or its key was removed.");
-  }
   const owner = !caller || caller.admin ? null : caller.name;
-  const page = await store.chunks.read({ id, owner, after: lastEventIdOf(c), timeoutMs: 0, onHangUp() {} });
-  if (page.job.spec.format !== 'http' && page.job.spec.reply !== 'tensors') return page;
+  const query = { id: idIn(c), owner, after: lastEventIdOf(c), timeoutMs: 0, onHangUp() {} };
+  const page = await gateway.store(c).chunks.read(query);
+  const { spec, owner: key } = page.job;
+  if (token && !((await timingSafeEqual(token, spec.streamToken ?? '')) && callerNamed(gateway.config, key)))
+    throw new SluiceError('unauthorized', "The token is not this prediction's, or its key was removed.");
+  if (spec.format !== 'http' && spec.reply !== 'tensors') return page;
   throw new SluiceError('conflict', 'Only a call to a model, with its output in JSON, has a stream.');
 }
 
