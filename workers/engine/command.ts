@@ -45,8 +45,9 @@ export function transformersLoad(
 ): Pick<Load, 'path' | 'options'> {
   const { top_k = null, max_tokens = null } = settings;
   const accelerated = slice.devices.length > 0 || slice.provider !== 'cpu';
+  const file = task === 'text-generation' ? 'transformers_generator.py' : 'transformers_model.py';
   return {
-    path: fileURLToPath(new URL('./python/transformers_model.py', import.meta.url)),
+    path: fileURLToPath(new URL(`./python/${file}`, import.meta.url)),
     options: stringifyJson({ folder: folders[0] ?? '', task, accelerated, top_k, max_tokens }),
   };
 }

@@ -1,6 +1,7 @@
 import type { ModelEntry } from '../catalogue.ts';
 import type { PayloadFormat } from '../job.ts';
 import { isJsonObject, type Json, type JsonObject, parseJson } from '../json.ts';
+import { readGenerationInput } from './chat.ts';
 import { textInputOf } from './fields.ts';
 import { readMediaSource } from './media.ts';
 import { type BuiltInTask, isBuiltIn, mediumOf, readTaskFields } from './tasks.ts';
@@ -38,6 +39,8 @@ function countTexts(task: BuiltInTask, input: Json): number {
     case 'question-answering':
       readQuestionInput(input);
       return 1;
+    case 'text-generation':
+      return readGenerationInput(input).prompts.length;
     default:
       return readTexts((readTaskFields(task, input) as JsonObject).text).texts.length;
   }

@@ -41,6 +41,26 @@ const labelling = {
 };
 const classifying = { text_pair: z.custom<Json>(), ...labelling, multi_label: flag };
 const generating = { max_new_tokens: whole(1, 8192) };
+const between = (min: number, max: number) => {
+  const error = `a number from ${min} to ${max}`;
+  return z.number({ error }).min(min, { error }).max(max, { error });
+};
+const stopping = z.custom<string | string[]>(
+  (value) =>
+    [value].flat().length <= 16 && [value].flat().every((item) => name.min(1).safeParse(item).success),
+  { error: 'a short string, or up to 16 of them' },
+);
+const sampling = {
+  max_new_tokens: whole(1, 1_000_000),
+  temperature: between(0, 2),
+  top_p: share,
+  top_k: whole(0, 1_000_000),
+  seed: z.int({ error: 'a whole number' }),
+  stop: stopping,
+  presence_penalty: between(-2, 2),
+  frequency_penalty: between(-2, 2),
+  repetition_penalty: between(0.1, 10),
+};
 const ranking = { top_k: whole(1, 1000) };
 
 export const taskInputs = {
@@ -64,7 +84,7 @@ export const taskInputs = {
   translation: { needs: ['text'], options: { src_lang: name, tgt_lang: name, ...generating } },
   summarization: { needs: ['text'], options: generating },
   'text2text-generation': { needs: ['text'], options: generating },
-  'text-generation': { needs: ['text'], options: generating },
+  'text-generation': { needs: ['text'], options: sampling },
   'object-detection': { needs: ['image'], options: { threshold: share } },
   'zero-shot-image-classification': { needs: ['image'], options: labelling },
   'image-feature-extraction': { needs: ['image'], options: {} },

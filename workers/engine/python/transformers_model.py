@@ -25,7 +25,7 @@ TASKS = {
     "translation": ("text", "Translator", "AutoModelForSeq2SeqLM"),
     "summarization": ("text", "Summarizer", "AutoModelForSeq2SeqLM"),
     "text2text-generation": ("text", "Rewriter", "AutoModelForSeq2SeqLM"),
-    "text-generation": ("text", "Completer", "AutoModelForCausalLM"),
+    "text-generation": ("generation", "Completer", "AutoModelForCausalLM"),
     "image-classification": ("vision", "Classifier", "AutoModelForImageClassification"),
     "object-detection": ("vision", "Detector", "AutoModelForObjectDetection"),
     "zero-shot-image-classification": ("vision", "Matcher", "AutoModelForZeroShotImageClassification"),

@@ -9,6 +9,8 @@ export async function loadTask(context: TaskContext): Promise<Task> {
       'A `handler` cannot be used with a model that streams. Move its work into stream().',
     );
   if (model.settings.handler) return (await import('./handler/task.ts')).handlerTask(context);
+  if (model.transformers && engine.stream)
+    return (await import('./text/generation.ts')).textGenerationTask(context, engine.stream);
   if (engine.takesJson) return (await import('./python-json.ts')).pythonJsonTask(context);
   if (model.transformers && model.task === 'image-classification') {
     return (await import('./pipeline.ts')).pipelineTask(context, model.task);

@@ -33,7 +33,7 @@ function prepared(pieces: Tensors[], single: boolean): Prepared {
   };
 }
 
-function readDefaults(task: BuiltInTask, options: JsonObject): JsonObject {
+export function readDefaults(task: BuiltInTask, options: JsonObject): JsonObject {
   try {
     return readTaskFields(task, options) as JsonObject;
   } catch (error) {

@@ -63,10 +63,8 @@ class Writer(Runner):
             max_length=self.tokens_max,
             return_tensors="pt",
         ).to(self.network.device)
-        # A decoder alone repeats its prompt, and shares its positions with it.
-        skipped = 1 if self.network.config.is_encoder_decoder else batch["input_ids"].shape[1]
-        if skipped >= self.positions:
-            raise ValueError(f"input.text: expected fewer than {self.positions} tokens, got {max(lengths)}.")
+        # The token that starts the decoder.
+        skipped = 1
         usual = self.new_tokens(settings)
         limit = min(asked or usual, self.positions - skipped)
         shortest = settings.pop("min_length", None) or self.network.generation_config.min_length or 0
@@ -88,10 +86,6 @@ class Writer(Runner):
 
 class Rewriter(Writer):
     """The text is the whole prompt."""
-
-
-class Completer(Writer):
-    """Gives what follows the text."""
 
 
 class Summarizer(Writer):
