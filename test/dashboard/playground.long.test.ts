@@ -3,6 +3,7 @@ import { beforeAll, expect, test } from 'vitest';
 import { taskExamples } from '../../src/core/input/examples.ts';
 import { plain } from '../image/support.ts';
 import { colours } from '../observe/support.ts';
+import { controls, scripted } from '../streams/support.ts';
 import { startBrowser } from '../support/browser.ts';
 import { identity } from '../support/graphs.ts';
 import { MINILM } from '../support/hub.ts';
@@ -20,12 +21,13 @@ beforeAll(async () => {
   [browser, redis] = await Promise.all([startBrowser(), startRedis()]);
   await startSluice('worker', {
     redis,
-    files: colours,
+    files: { ...colours, 'story.py': scripted },
     graphs: { longs: identity('int64') },
     config: {
       slices: { count: 1, max_models: 1 },
       models: {
         echo: echo.settings,
+        story: { source: './story.py' },
         colours: { source: './colours' },
         words: { source: MINILM, max_tokens: 8 },
         listener: simulated({}, { example: taskExamples['audio-classification'] }),
@@ -65,6 +67,18 @@ test('the draft and the result stay while a model that is not resident loads', a
   await page.getByLabel('documents').fill('first\n\nsecond\n');
   await page.button('Run').click();
   await page.shows('#result pre', /\[\s*"first",\s*"second"\s*\]/);
+});
+
+test('a stream is shown as it comes', async () => {
+  const { gate, open } = controls();
+  await choose('story');
+  await play(
+    JSON.stringify({ steps: ['Once ', MARKUP, gate, { choices: [{ delta: { content: ' ends' } }] }] }),
+  );
+  await page.shows('#result .stream', `Once ${MARKUP}`);
+  open();
+  await page.shows('#result .stream', `Once ${MARKUP} ends`);
+  await page.shows('#result', 'succeeded');
 });
 
 test('a draft outlives a change of model, of page and of editor', async () => {

@@ -34,6 +34,7 @@ const model = z
       .object({ inputs: tensorSpecs, outputs: tensorSpecs, optional: tensorSpecs.optional() })
       .nullable(),
     example: z.unknown().describe('An input that it takes.'),
+    streams: z.boolean().nullable().describe('Whether it yields chunks. Null until it has been loaded.'),
     id: z.string(),
     object: z.literal('model'),
     created: z.int(),

@@ -25,6 +25,7 @@ function describeModel({ name, version, task, facts }: ModelEntry, hosts: HostSt
     state: modelHealth(hosts, name).state,
     signature: facts?.signature ?? null,
     example: facts?.example ?? null,
+    streams: facts ? (facts.streams ?? false) : null,
     id: name,
     object: 'model' as const,
     // Sluice does not know when a model was made.

@@ -37,7 +37,12 @@ function Workbench({ model: { name } }: { model: Model }) {
     updateSession(name, { draft });
     const mistake = mistakeIn(draft);
     if (mistake) refuse(name, mistake);
-    else run(name, shownFields ? JSON.stringify(withoutBlankLines(shownFields)) : draft);
+    else
+      run(
+        name,
+        shownFields ? JSON.stringify(withoutBlankLines(shownFields)) : draft,
+        data?.streams !== false,
+      );
   }
 
   return (

@@ -31,8 +31,11 @@ function progressOf({ metrics, queue_position }: Prediction): string {
   return queue_position ? `${count(queue_position)} ahead` : '';
 }
 
-function Outcome({ prediction }: { prediction: Prediction }) {
+function Outcome({ prediction, streamed }: { prediction: Prediction; streamed: Session['streamed'] }) {
   const { status, error, output, metrics, truncated } = prediction;
+  const isGenerated = metrics.output_token_count !== undefined;
+  // A model that does not stream gives its output as one chunk.
+  const showsStream = streamed && (streamed.chunks > 1 || status !== 'succeeded');
   return (
     <>
       <p class="controls">
@@ -41,13 +44,15 @@ function Outcome({ prediction }: { prediction: Prediction }) {
         <a href={linkTo(`jobs/${prediction.id}`)}>Open the job</a>
       </p>
       {error && <p class="bad">{error}</p>}
-      {truncated && (
+      {truncated && isGenerated && <p class="notice warn">The text reached its limit of tokens.</p>}
+      {truncated && !isGenerated && (
         <p class="notice warn">
           The text was longer than the model takes, and was cut
           {metrics.input_token_count ? ` to ${count(metrics.input_token_count)} tokens` : ''}. The result
           ignores the rest.
         </p>
       )}
+      {showsStream && <pre class="stream">{streamed.text}</pre>}
       <Timings metrics={metrics} />
       {scoresIn(output).map(({ label, score }, index) => (
         <Gauge key={index} label={label} figure={percent(score)} parts={[['water', score]]} />
@@ -57,11 +62,11 @@ function Outcome({ prediction }: { prediction: Prediction }) {
   );
 }
 
-export function Result({ session: { prediction, problem, isRunning } }: { session: Session }) {
+export function Result({ session: { prediction, streamed, problem, isRunning } }: { session: Session }) {
   return (
     <output id="result" aria-label="Result">
       {problem && <p class="bad">{problem}</p>}
-      {prediction && <Outcome prediction={prediction} />}
+      {prediction && <Outcome prediction={prediction} streamed={streamed} />}
       {!prediction && !problem && (
         <p class="empty">{isRunning ? 'Running…' : 'The result will appear here.'}</p>
       )}

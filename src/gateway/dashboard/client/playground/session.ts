@@ -9,6 +9,7 @@ export interface Session {
   predictionId?: string;
   /** The rest is not stored. */
   prediction?: Prediction;
+  streamed?: { text: string; chunks: number };
   isRunning?: boolean;
   /** Why there is no result, or none yet. */
   problem?: string;
