@@ -1,6 +1,7 @@
 // Text generation in transformers. Python yields tokens; this ends them at a stop and gives them the caller's form.
 import { invalidInput } from '../../../../src/core/errors.ts';
 import { type GenerationInput, readGenerationInput, type Sampling } from '../../../../src/core/input/chat.ts';
+import { taskExamples } from '../../../../src/core/input/examples.ts';
 import { textInputOf } from '../../../../src/core/input/fields.ts';
 import { newJobId } from '../../../../src/core/job.ts';
 import { encodeJson, type JsonObject, stringifyJson } from '../../../../src/core/json.ts';
@@ -15,8 +16,6 @@ type Stream = NonNullable<Engine['stream']>;
 /** What sluice_transformers/generation.py yields. The counts are totals so far. */
 type Step = { text: string; prompt_tokens: number; completion_tokens: number; is_cut: boolean };
 type Completion = Step & { reason: 'stop' | 'length' };
-
-const EXAMPLE = { text: 'A sluice is', max_new_tokens: 16 };
 
 async function complete(
   stream: Stream,
@@ -111,5 +110,8 @@ export function textGenerationTask({ model }: TaskContext, stream: Stream): Task
       output: input.form === 'text' ? encodeJson(input.single ? outputs[0] : outputs) : undefined,
     };
   };
-  return generatingTask(model.settings.example ?? EXAMPLE, { concurrency: 1, generate });
+  return generatingTask(model.settings.example ?? taskExamples['text-generation'], {
+    concurrency: 1,
+    generate,
+  });
 }

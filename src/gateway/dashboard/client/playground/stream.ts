@@ -24,12 +24,14 @@ export function watchStream(
   // Relative, as every other call is.
   const source = new EventSource(link.slice(link.lastIndexOf('v1/predictions/')));
   let [text, chunks] = ['', 0];
-  let timer: number | undefined;
+  let isDue = false;
   source.addEventListener('output', ({ data }) => {
     text = (text + textOf(data)).slice(-SHOWN_LENGTH_MAX);
     chunks++;
-    timer ??= window.setTimeout(() => {
-      timer = undefined;
+    if (isDue) return;
+    isDue = true;
+    setTimeout(() => {
+      isDue = false;
       if (!until.aborted) show(text, chunks);
     }, REDRAW_MS);
   });
