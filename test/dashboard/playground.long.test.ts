@@ -1,4 +1,7 @@
 // The playground, in real Chromium.
+import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'smol-toml';
 import { beforeAll, expect, test } from 'vitest';
 import { taskExamples } from '../../src/core/input/examples.ts';
 import { plain } from '../image/support.ts';
@@ -19,7 +22,7 @@ let redis, gateway, page;
 beforeAll(async () => {
   let browser;
   [browser, redis] = await Promise.all([startBrowser(), startRedis()]);
-  await startSluice('worker', {
+  const worker = await startSluice('worker', {
     redis,
     files: { ...colours, 'story.py': scripted },
     graphs: { longs: identity('int64') },
@@ -31,11 +34,20 @@ beforeAll(async () => {
         colours: { source: './colours' },
         words: { source: MINILM, max_tokens: 8 },
         listener: simulated({}, { example: taskExamples['audio-classification'] }),
-        late: simulated({ load_seconds: 1 }, { example: { query: 'A question', documents: ['one', 'two'] } }),
       },
     },
   });
   gateway = await startSluice('gateway', { redis, config: { keys }, ready: true });
+  // Added once the slice is full, since at the start it loads whichever model is read first.
+  const ops = gateway.as(keys.ops.secret);
+  await until(async () => (await ops.predict('echo', {})).status === 200);
+  const late = simulated(
+    { load_seconds: 1 },
+    { example: { query: 'A question', documents: ['one', 'two'] } },
+  );
+  appendFileSync(join(worker.folder, 'sluice.toml'), `\n${stringify({ models: { late } })}`);
+  await ops.post('/v1/admin/reload');
+  await until(async () => (await ops.get('/v1/models/late')).body.task);
   page = await openDashboard(browser, gateway.url, { path: 'playground' });
 });
 

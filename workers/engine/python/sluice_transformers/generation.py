@@ -53,6 +53,10 @@ class Decoder:
         return text
 
 
+def floats_in(row: Row, *names: str) -> dict[str, float]:
+    return {name: float(row[name]) for name in names if name in row}
+
+
 def penalizer(row: Row, prompt_tokens: int) -> Any:
     """OpenAI's two penalties, which transformers lacks."""
     presence, frequency = row.get("presence_penalty", 0), row.get("frequency_penalty", 0)
@@ -84,10 +88,10 @@ class Completer(Writer):
 
     def sampling(self, row: Row) -> dict[str, Any]:
         """What the caller leaves out is as the model's generation_config.json has it."""
-        settings = {name: float(row[name]) for name in ("repetition_penalty",) if name in row}
+        settings = floats_in(row, "repetition_penalty")
         if row.get("temperature") == 0 or row.get("top_p") == 0:
             return {**settings, "do_sample": False}
-        asked = {name: float(row[name]) for name in ("temperature", "top_p") if name in row}
+        asked = floats_in(row, "temperature", "top_p")
         if not asked and "top_k" not in row:
             return settings
         # transformers would otherwise choose among only 50 tokens.

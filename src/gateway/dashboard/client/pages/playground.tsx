@@ -15,6 +15,7 @@ import type { PageProps } from './page.ts';
 interface Description {
   task: string | null;
   example: unknown;
+  streams: boolean | null;
 }
 
 const modes = { fields: 'Fields', json: 'JSON' };
