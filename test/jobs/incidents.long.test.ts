@@ -89,10 +89,11 @@ describe('one host', () => {
     const responses = [];
     upstream.answer = (_, response) => responses.push(response);
     const create = async () => (await app.post('/relay/single/x', {}, later)).body.id;
-    const ids = [await create(), await create()];
-    await until(
-      async () => responses.length === 1 && (await find('upstream=single&status=processing')).total === 2,
-    );
+    const ids = [await create()];
+    // A call that is slow to connect can be overtaken.
+    await until(() => responses.length === 1);
+    ids.push(await create());
+    await until(async () => (await find('upstream=single&status=processing')).total === 2);
     await ops.post('/v1/admin/upstreams/single/pause');
     upstream.answer = (_, response) => sendJson(response, 200, {});
     sendJson(responses[0], 200, {});
