@@ -10,6 +10,7 @@ import {
   inputNames,
   optionNames,
   type Reading,
+  readingFor,
   sourceNames,
   textReader,
   withoutFeatures,
@@ -37,7 +38,8 @@ export class Columns {
     readonly layout: TableLayout,
     private reading: Reading,
   ) {
-    const { model, flags } = reading;
+    this.reading = readingFor(layout.top.cells, reading);
+    const { model, flags } = this.reading;
     this.#text = textReader(reading);
     this.#names = layout.top.cells.map((cell, index) => (layout.hasHeader ? cell.trim() : String(index + 1)));
     this.idIndex = flags.id === undefined ? indexOfName(this.#names, 'id') : this.#require(flags.id, '--id');
@@ -166,13 +168,13 @@ export class Columns {
       return this.#elementsAt(indexes, only.type).map((read, at) => [only.features?.[at] ?? '', read]);
     }
     this.reading = withoutFeatures(this.reading);
+    const needed = inputs.map((spec, position) =>
+      this.#tensorField(spec, this.#tensorColumns(spec.name, position)),
+    );
     const given = optional
-      .filter(({ name }) => has(name))
+      .filter(({ name }) => has(name) && !this.used.has(this.#require(name)))
       .map((spec) => this.#tensorField(spec, [this.#require(spec.name)]));
-    return [
-      ...inputs.map((spec, position) => this.#tensorField(spec, this.#tensorColumns(spec.name, position))),
-      ...given,
-    ];
+    return [...needed, ...given];
   }
 
   /** Those that --column lists; or one of its name; or x0, x1, …; or, for a model's only input, all. */
@@ -189,14 +191,15 @@ export class Columns {
     const isOptional = (each: string) =>
       model.signature?.optional?.some((input) => fold(input.name) === fold(each));
     // pandas writes its index under no name, reads it back as "Unnamed: 0", and has a third name for Parquet.
-    const named = this.#names.flatMap((each, index) =>
-      index === this.idIndex || /^(unnamed: \d+|__index_level_\d+__)?$/i.test(each) || isOptional(each)
-        ? []
-        : index,
+    const data = this.#names.flatMap((each, index) =>
+      index === this.idIndex || /^(unnamed: \d+|__index_level_\d+__)?$/i.test(each) ? [] : index,
     );
+    const fill = ({ length }: number[]) =>
+      spec?.shape?.slice(1).every((dim) => typeof dim === 'number') && rowShape(spec, length);
+    // A feature may happen to have the name of a weight that callers can replace, such as B.
+    const named = fill(data) ? data : data.filter((index) => !isOptional(this.#names[index] ?? ''));
     // With no header, a column that is always empty is a margin, unless the input needs just that many.
-    const isExact =
-      spec?.shape?.slice(1).every((dim) => typeof dim === 'number') && rowShape(spec, named.length);
+    const isExact = fill(named);
     const all = named.filter(
       (index) =>
         this.layout.hasHeader || isExact || this.layout.sample.some(({ cells }) => cells[index]?.trim()),

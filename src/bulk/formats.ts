@@ -1,7 +1,7 @@
 // The rows of a JSON Lines, JSON, CSV or text stream.
 import { extname } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
-import { isJsonObject, type Json, parseJson } from '../core/json.ts';
+import { isJsonObject, type Json, jsonIn, parseJson } from '../core/json.ts';
 import { counted, formatBytes } from '../core/text.ts';
 import { Columns } from './columns.ts';
 import { isBlank, type Line, linesOf, peek } from './lines.ts';
@@ -27,14 +27,6 @@ const HEAD_LINES = 50;
 const DOCUMENT_BYTES_MAX = 64 * 2 ** 20;
 /** A spreadsheet's own sums would pass for features. */
 const TOTALS = /^\s*(grand |sub)?totals?:?\s*$/i;
-
-export function jsonIn(text: string): Json | undefined {
-  try {
-    return parseJson(text.trim());
-  } catch {
-    return undefined;
-  }
-}
 
 function eachLine(readerFor: (reading: Reading) => (text: string, line: number) => Json): Reader {
   return async function* (lines, reading) {
@@ -107,10 +99,7 @@ const tableRows: Reader = async function* (lines, reading) {
     if (problem || isRagged) yield badRow(line, problem ?? ragged);
     else if (model.task === 'tensor' && TOTALS.test(cells[0] ?? ''))
       yield badRow(line, 'This is a row of totals. Remove it.');
-    else {
-      const id = cells[columns.idIndex];
-      yield { line, id: reading.flags.keepText ? id : id?.trim(), input: () => columns.inputOf(cells, line) };
-    }
+    else yield { line, id: cells[columns.idIndex], input: () => columns.inputOf(cells, line) };
   }
 };
 
@@ -124,7 +113,7 @@ const readers: Record<Format, Reader> = {
 function formatOf(extension: string, first: string, reading: Reading): Format {
   const { model, flags } = reading;
   if (['.csv', '.tsv'].includes(extension)) return 'csv';
-  const value = jsonIn(first);
+  const value = jsonIn(first.trim());
   const isJsonLines = ['.jsonl', '.ndjson'].includes(extension);
   if (/^\s*[[{]\s*$/.test(first) || (Array.isArray(value) && value.some(isJsonObject))) return 'json';
   if (extension === '.json') return isJsonObject(value) ? 'jsonl' : 'json';

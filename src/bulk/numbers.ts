@@ -27,10 +27,11 @@ const booleans = new Map([
 
 const tidy = (cell: string) => cell.trim().toLowerCase().replace('\u2212', '-');
 
+export const isMissing = (cell: string): boolean => MISSING.test(tidy(cell));
+
 /** Whether a cell reads as data and not as a column's name, even if it is not a number that we take. */
 export const looksLikeData = (cell: string): boolean =>
-  MISSING.test(tidy(cell)) ||
-  /^([^\p{L}]*\d[^\p{L}]*(e[+-]?\d+)?|\[.*\]|true|false|nan|-?inf)$/su.test(tidy(cell));
+  isMissing(cell) || /^([^\p{L}]*\d[^\p{L}]*(e[+-]?\d+)?|\[.*\]|true|false|nan|-?inf)$/su.test(tidy(cell));
 
 export interface Notation {
   mark: DecimalMark;

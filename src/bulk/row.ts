@@ -2,6 +2,7 @@
 
 import type { ModelEntry } from '../core/catalogue.ts';
 import { messageOf, SetupError } from '../core/errors.ts';
+import { alsoTakesTensors } from '../core/input/check.ts';
 import { columnsOf, isRecordList } from '../core/input/records.ts';
 import { isBuiltIn, taskInputs } from '../core/input/tasks.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
@@ -106,6 +107,13 @@ export function withoutFeatures(reading: Reading): Reading {
   return { ...reading, model: { ...reading.model, signature: plain } };
 }
 
+/** A task that finds spans takes a file with token ids among its `names` as tensors, as the service does. */
+export function readingFor(names: string[], reading: Reading): Reading {
+  const { model } = reading;
+  const hasIds = alsoTakesTensors(model.task) && names.some((name) => fold(name) === 'input_ids');
+  return hasIds ? { ...reading, model: { ...model, task: 'tensor' } } : reading;
+}
+
 /** Evens out what differs between programs that save the same text, and says so the first time. */
 export function textReader({ flags, note }: Reading): (text: string, line?: number) => string {
   let isTold = false;
@@ -121,7 +129,8 @@ export function textReader({ flags, note }: Reading): (text: string, line?: numb
 }
 
 /** An object gives the fields that the model takes; any other value is the model's only input. */
-export function inputOf(value: Json, reading: Reading): Input {
+export function inputOf(value: Json, given: Reading): Input {
+  const reading = isJsonObject(value) ? readingFor(Object.keys(value), given) : given;
   const { model, flags } = reading;
   if (model.task === 'tensor' && isRecordList(value))
     return value.flatMap<JsonObject>((record) => inputOf(record, reading));

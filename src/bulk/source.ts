@@ -13,9 +13,9 @@ import {
 import { basename, extname, join } from 'node:path';
 import { messageOf, SetupError } from '../core/errors.ts';
 import { mediumOf } from '../core/input/tasks.ts';
-import { parseJson } from '../core/json.ts';
+import { jsonIn, parseJson } from '../core/json.ts';
 import { counted, quote } from '../core/text.ts';
-import { jsonIn, rowsOf } from './formats.ts';
+import { rowsOf } from './formats.ts';
 import { linesOf } from './lines.ts';
 import { inputNames, inputOf, type Reading, type Row, rowOf } from './row.ts';
 
@@ -139,7 +139,7 @@ function parquetSource(path: string, reading: Reading): Source {
 
 function literalSource(text: string, reading: Reading): Source {
   const isUrl = /^(https?:\/\/|data:)/i.test(text);
-  const isJson = /^\s*\{/.test(text) || Array.isArray(jsonIn(text));
+  const isJson = /^\s*\{/.test(text) || Array.isArray(jsonIn(text.trim()));
   const takesText =
     reading.model.task !== 'tensor' && (isUrl || (mediumOf(reading.model.task) ?? 'text') === 'text');
   const looksLikePath = !isUrl && /^\S*[/\\]\S*$|\.[a-z][a-z\d]{1,6}$/i.test(text);

@@ -1,7 +1,7 @@
 // Finds a table's delimiter and header in its first lines.
 import { SetupError } from '../core/errors.ts';
 import type { Line } from './lines.ts';
-import { looksLikeData } from './numbers.ts';
+import { isMissing, looksLikeData } from './numbers.ts';
 import { type CsvRecord, recordsOf } from './records.ts';
 import { fold, type Reading, sourceNames } from './row.ts';
 
@@ -23,8 +23,11 @@ const NO_DELIMITER = '\0';
 
 export const filled = ({ cells }: CsvRecord): string[] => cells.filter((cell) => /\S/.test(cell));
 
-const isData = (record: CsvRecord) =>
-  filled(record).filter(looksLikeData).length * 2 >= filled(record).length;
+/** A word for a missing value tells nothing, since a column may be called Na or None. */
+function isData(record: CsvRecord): boolean {
+  const telling = filled(record).filter((cell) => !isMissing(cell));
+  return telling.filter(looksLikeData).length * 2 >= telling.length;
+}
 
 async function parseHead(head: Line[], delimiter: string) {
   const records: CsvRecord[] = [];

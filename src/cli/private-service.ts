@@ -8,6 +8,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { stringify } from 'smol-toml';
 import { programPath, spawnBound } from '../../workers/process/spawn.ts';
+import { currentSource } from '../../workers/supervisor/model-list.ts';
 import type { Config, Environment } from '../core/config/config.ts';
 import { environmentLayers } from '../core/config/layers.ts';
 import type { ModelSettings } from '../core/config/models.ts';
@@ -57,6 +58,8 @@ function settingsOf(
     models: {
       [name]: {
         ...model,
+        source: currentSource(model),
+        hubSource: undefined,
         resident: true,
         // Measuring sends the same inputs again and again.
         cache: undefined,

@@ -37,6 +37,8 @@ export interface ModelEntry extends Numbering {
   version: string;
   /** Null until the files have been read. `custom` is the user's own code, with an input only it can check. */
   task: TaskName | 'custom' | null;
+  /** The version that takes only tensors, where earlier releases gave that. */
+  tensorVersion?: string;
   facts?: ModelFacts;
   /** How long equal inputs share a result. */
   cacheMs?: number;
@@ -93,7 +95,7 @@ export interface HostModel extends Health {
   /** What callers of the version before may trip over. */
   warning?: string;
   /** `since` is when the host took it up. It is proven once a slice has loaded it. */
-  serving?: Numbering & { version: string; since: number; isProven: boolean };
+  serving?: Numbering & { version: string; tensorVersion?: string; since: number; isProven: boolean };
   /** By version. */
   others?: Record<string, Health>;
 }

@@ -26,6 +26,8 @@ export interface ResolvedModel {
   /** Where to look for a tokenizer and other settings, in order: its own folder, then its origin's. */
   folders: string[];
   task: TaskName | 'custom';
+  /** Set where earlier releases served these files as tensors: the version that they gave, which is offered too. */
+  tensorVersion?: string;
   /** The graph and its external weights, to guess its memory before the first load. */
   fileBytes: number;
   /** By path, how the files that every load reads stood when the version was taken, if they could change. */

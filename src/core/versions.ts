@@ -23,7 +23,10 @@ export function reconcile(stored: Catalogue): Catalogue {
     const numbered = sources.flatMap(({ numbers }) => Object.entries(numbers ?? {}));
     // A host that has not read a folder yet does not hide one that has.
     const numbers = Object.fromEntries([...numbered, ...numbered.filter(([, version]) => version)]);
-    const offered = [leader, ...sources].map(({ version }) => version);
+    const offered = [
+      ...[leader, ...sources].map(({ version }) => version),
+      ...sources.map(({ tensorVersion }) => tensorVersion),
+    ];
     const versions = [...new Set([...offered, ...Object.values(numbers)])].flatMap((version) =>
       version
         ? { ...(described.get(version) ?? { name, version, task: null }), numbers, traffic: leader.traffic }

@@ -1,5 +1,7 @@
 // The protocols that translate a task's input and output. Their real clients are in test/clients.
 import { beforeAll, describe, expect, test } from 'vitest';
+import { readTaskFields } from '../../src/core/input/tasks.ts';
+import { nativeInputOf } from '../../src/gateway/protocols/sagemaker/hugging-face.ts';
 import { dataUri, plain } from '../image/support.ts';
 import { plus } from '../support/graphs.ts';
 import { startSluice } from '../support/sluice.ts';
@@ -113,6 +115,12 @@ describe('SageMaker', () => {
   test("refuses a parameter that is another task's", async () => {
     const { body } = await sluice.post('/invocations', { inputs: 'a', parameters: { threshold: 0.5 } });
     expect(body.message).toContain('input.threshold: this model has no such input');
+  });
+
+  test('passes top_k to a task that would not heed it otherwise', () => {
+    const inputOf = (task, inputs) => nativeInputOf({ task }, { inputs, parameters: { top_k: 2 } }).input;
+    expect(inputOf('rerank', { query: 'a' })).toEqual({ query: 'a', top_n: 2 });
+    expect(() => readTaskFields('text-generation', inputOf('text-generation', 'a'))).toThrow('input.top_k');
   });
 
   test('embeds and compares sentences', async () => {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { textCharsetIn, toUtf8 } from '../../src/core/charset.ts';
 import { valueOfFile } from '../../src/gateway/inputs/file-input.ts';
 import { readSource } from '../../workers/hooks/image/source.ts';
 
@@ -13,4 +14,25 @@ test("a data URI's escapes are undone, and what is not base64 is refused", async
   for (const digits of ['+/8=', '%2B%2f8%3D', '-_8', '+/\r\n8=\n']) expect(await read(digits)).toBe('fbff');
   for (const digits of ['AA AAAAAA', 'AA==AAAA', "b'AAAA'"])
     await expect(read(digits)).rejects.toThrow('not valid base64');
+});
+
+const readAs = (charset, bytes) =>
+  Buffer.from(toUtf8(bytes, textCharsetIn(`text/plain; charset=${charset}`))).toString();
+
+test.each([
+  ['utf8mb4', 'café', 'utf8'],
+  ['binary', 'café', 'utf8'],
+  ['latin-1', 'café', 'latin1'],
+  ['cp437', 'plain\r\n', 'ascii'],
+  ['utf-16', '{"text":"café"}', 'utf8'],
+])('a body labelled %s that can be read only one way is read', (charset, text, encoding) => {
+  expect(readAs(charset, Buffer.from(text, encoding))).toBe(text);
+});
+
+test.each([
+  ['cp437', 'café'],
+  ['utf-7', 'caf+AOk-'],
+  ['utf-32', 'a\0\0\0'],
+])('a body in %s that would be misread is refused', (charset, text) => {
+  expect(() => readAs(charset, Buffer.from(text, 'latin1'))).toThrow('Send the text as UTF-8');
 });

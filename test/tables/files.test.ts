@@ -155,3 +155,26 @@ test('outputs are spread over columns, and no text is left to run as a formula',
   ]);
   expect(notes).toHaveLength(1);
 });
+
+const withWeight = graph(['x', 'float32', ['', 2]]);
+withWeight.signature.optional = [{ name: 'B', type: 'float32', shape: [1] }];
+const entities = { ...graph(['input_ids', 'int64', ['', '']]), task: 'token-classification' };
+
+test.each([
+  ['a column named like a weight is a feature', withWeight, 'a,b\n1,2\n', { x: [1, 2] }],
+  ['a column to spare replaces that weight', withWeight, 'a,c,b\n1,2,3\n', { x: [1, 2], B: 3 }],
+  ['a header may name sodium', withWeight, 'Na,K\n1,2\n', { x: [1, 2] }],
+  ['a first row may lack values', withWeight, 'NA,null\n', { x: [null, null] }],
+  ['token ids are tensors in JSON', entities, '{"input_ids":[1,2]}\n', { input_ids: [1, 2] }],
+  ['token ids are tensors in a table', entities, 'id,input_ids\n7,"[1,2]"\n', { input_ids: [1, 2] }],
+  ['their model takes text too', entities, '{"text":"a"}\n', { text: 'a' }],
+])('%s', async (_, model, contents, row) => {
+  const flags = contents.startsWith('{') ? {} : { format: 'csv' };
+  expect((await read(model, contents, flags)).rows).toEqual([row]);
+});
+
+test('an id is never changed, since it is a key to join on', async () => {
+  const reading = { model: withWeight, flags: {}, note() {} };
+  const { value } = await rowsOf(Readable.from([Buffer.from('id,a,b\n 7,1,2\n')]), '', reading).next();
+  expect(value.id).toBe(' 7');
+});

@@ -86,7 +86,9 @@ test.each([
 
 test('a list is bounded, more tightly where each record is a run', () => {
   const list = (length) => new Array(length).fill({ x: 1, y: 2 });
-  expect(() => readTensorInput(list(25_001), matrix, true)).toThrow('at most 25000 records');
+  expect(() => readTensorInput(list(25_001), matrix, true)).toThrow(
+    'at most 25000 records, got 25001. Send them in parts, or run the file through `sluice predict`',
+  );
   expect(() => readTensorInput(list(2049), matrix, false)).toThrow('runs unbatched');
 });
 

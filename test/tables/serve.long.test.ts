@@ -148,10 +148,7 @@ test('a sequence comes back as a list, and what cannot come back is refused by n
       [[3], [6]],
     ],
   });
-  expect(await statusOf('maybe')).toMatchObject({
-    state: 'failed',
-    error: expect.stringContaining('The output "s"'),
-  });
+  expect(await answer('maybe', { x: [[1, 2]] })).toEqual({ s: [[[1, 2]]] });
 });
 
 test('the check decides whether a graph batches, whatever its dimensions are called', async () => {

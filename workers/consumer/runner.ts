@@ -87,7 +87,7 @@ export class Runner {
     const { batching, model, engine } = this;
     const takesTensors = model.task === 'custom' && !model.settings.handler && !engine.takesJson;
     return {
-      task: takesTensors ? 'tensor' : model.task,
+      task: takesTensors || this.task.takesOnlyTensors ? 'tensor' : model.task,
       signature: this.task.signature ?? engine.signature,
       example: model.settings.example ?? this.task.example,
       maxBatch: batching.costs?.maxRows ?? 1,

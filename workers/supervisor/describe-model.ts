@@ -18,9 +18,17 @@ export interface SliceView {
 }
 
 export function describeVersion({ model, facts }: HeldVersion): ModelEntry {
-  const { name, version, settings, derived, task } = model;
+  const { name, version, tensorVersion, settings, derived, task } = model;
   const quantised = derived?.agreement && { precision: settings.precision, agreement: derived.agreement };
-  return { name, version, ...quantised, task: facts?.task ?? task, facts, cacheMs: settings.cache };
+  return {
+    name,
+    version,
+    tensorVersion,
+    ...quantised,
+    task: facts?.task ?? task,
+    facts,
+    cacheMs: settings.cache,
+  };
 }
 
 /**
@@ -59,12 +67,14 @@ export function describeModel(
   const unread = Object.entries(folderErrors).map(
     ([number, why]) => `Version ${number} cannot be read: ${why}`,
   );
+  const { version, tensorVersion } = proven?.model ?? assigned;
   return {
     state,
     error: state === 'failed' ? error : (assignment.error ?? error),
     warning: [assignment.warning ?? [], unread].flat().join(' ') || undefined,
     serving: {
-      version: (proven?.model ?? assigned).version,
+      version,
+      tensorVersion,
       since,
       isProven: Boolean(proven),
       numbers,

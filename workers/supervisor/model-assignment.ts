@@ -38,7 +38,14 @@ export function withVersion(
   retiredAt?: number,
 ): ModelAssignment {
   const { held } = assignment;
-  return { ...assignment, held: { ...held, [model.version]: { ...held[model.version], model, retiredAt } } };
+  const next = {
+    ...assignment,
+    held: { ...held, [model.version]: { ...held[model.version], model, retiredAt } },
+  };
+  const { tensorVersion, ...files } = model;
+  return tensorVersion
+    ? withVersion(next, { ...files, task: 'tensor', version: tensorVersion }, retiredAt)
+    : next;
 }
 
 export function withChange(
@@ -76,7 +83,8 @@ export function afterReport(assignment: ModelAssignment, report: ModelReport): M
 }
 
 export function isOffered({ assigned, proven, numbers = {} }: ModelAssignment, version: string): boolean {
-  return [assigned?.version, proven?.model.version, ...Object.values(numbers)].includes(version);
+  const own = [assigned, proven?.model].flatMap((model) => [model?.version, model?.tensorVersion]);
+  return [...own, ...Object.values(numbers)].includes(version);
 }
 
 /** A version that is no longer offered stays until its accepted jobs are done. */

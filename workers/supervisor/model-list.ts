@@ -35,6 +35,13 @@ export function listModels({ models, models_dir }: Config): Map<string, ModelSet
   return new Map([...Object.entries(models), ...found]);
 }
 
+/** `owner/repo` is on the hub only while there is no folder `owner`, which may be mounted or copied after the start. */
+export function currentSource({ source, hubSource }: ModelSettings): string {
+  if (!hubSource) return source;
+  const owner = source.slice(0, -hubSource.slice(hubSource.indexOf('/')).length);
+  return isFolder(owner) ? source : hubSource;
+}
+
 export interface ModelSources {
   /** What answers the calls that name no version. */
   main: string;
@@ -46,7 +53,8 @@ export interface ModelSources {
  * The main source of a folder of numbered folders is the one with the most traffic, and then the highest number.
  * Links are resolved, so that a version keeps its own files after a link such as `current` has moved on.
  */
-export function listSources({ source, traffic = {} }: ModelSettings): ModelSources {
+export function listSources(settings: ModelSettings): ModelSources {
+  const [source, traffic] = [currentSource(settings), settings.traffic ?? {}];
   const isLocalFolder = !source.startsWith('hf:') && isFolder(source);
   const names = isLocalFolder ? readdirSync(source) : [];
   const isModelItself = names.some((name) => isGraph(name) || name === PYTHON_MODULE);

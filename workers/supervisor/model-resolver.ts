@@ -147,7 +147,7 @@ export class ModelResolver {
         const found = await this.#read(name, settings, signal, change);
         change((assignment) => ({ ...assignment, isReading: false }));
         failures = 0;
-        if (settings.source.startsWith('hf:')) return;
+        if (found[0]?.settings.source.startsWith('hf:')) return;
         await filesChanged(found, signal);
         this.options.log.info({ model: name }, `The files of "${name}" have changed. Reading them again.`);
       } catch (error) {

@@ -12,17 +12,18 @@ const absoluteSource = (base: string, source: string): string =>
 
 const REPOSITORY = /^\w[\w.-]*\/\w[\w.-]*(@[\w./+-]+)?$/;
 
+const mayBeOnHub = (source: string) => REPOSITORY.test(source) && !/\.(onnx|py|safetensors)$/i.test(source);
+
 /** A MODEL on the command line, where `owner/repo` needs no `hf:` unless a file has that name. */
 export function sourceOfArgument(argument: string): string {
-  const isOnHub =
-    REPOSITORY.test(argument) && !/\.(onnx|py|safetensors)$/i.test(argument) && !existsSync(argument);
-  return isOnHub ? `hf:${argument}` : absoluteSource('.', argument);
+  return mayBeOnHub(argument) && !existsSync(argument) ? `hf:${argument}` : absoluteSource('.', argument);
 }
 
 export function withAbsolutePaths(base: string, model: ModelSettings): ModelSettings {
   return {
     ...model,
     source: absoluteSource(base, model.source),
+    ...(mayBeOnHub(model.source) && { hubSource: `hf:${model.source}` }),
     handler: model.handler && absolute(base, model.handler),
     // A bare name is looked up on PATH.
     python: model.python.includes('/') ? absolute(base, model.python) : model.python,

@@ -34,7 +34,7 @@ export const modelSettings = z.strictObject({
   source: z
     .string()
     .min(1)
-    .describe('An `.onnx` file, a `.py` file, a folder, or `hf:owner/repo[@revision]`.'),
+    .describe("An `.onnx` file, a `.py` file, a folder, or the hub's `[hf:]owner/repo[@revision]`."),
   file: z
     .string()
     .min(1)
@@ -63,7 +63,9 @@ export const modelSettings = z.strictObject({
   pooling: z.enum(['mean', 'cls', 'max', 'lasttoken']).optional().describe('How token vectors become one.'),
   normalize: z.boolean().optional().describe('Scale embeddings to unit length.'),
   max_tokens: count.optional().describe('Where text is cut.'),
-  top_k: count.optional().describe('How many labels a classifier returns.'),
+  top_k: count
+    .optional()
+    .describe("How many labels a classifier returns, or the default for an input's `top_k`."),
   max_pixels: count.default(50_000_000).describe('The largest image that is decoded.'),
   handler: z
     .string()
@@ -79,7 +81,7 @@ export const modelSettings = z.strictObject({
     .record(z.string(), z.custom<Json>())
     .default({})
     .describe(
-      "Passed to the user's own code. For a task that runs in transformers, defaults for its options.",
+      "Passed to the user's own code. For a task that finds spans or runs only in transformers, defaults for its optional fields.",
     ),
   example: z
     .custom<Json>()
@@ -97,4 +99,7 @@ export const modelSettings = z.strictObject({
     .prefault('2GiB')
     .describe('The most memory that a handler, or image decoding, may hold.'),
 });
-export type ModelSettings = z.output<typeof modelSettings>;
+export type ModelSettings = z.output<typeof modelSettings> & {
+  /** Set where `source` was written as `owner/repo`: what to serve while there is no folder `owner`. */
+  hubSource?: string;
+};

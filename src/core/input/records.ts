@@ -86,6 +86,13 @@ function requireColumns(record: Json, columns: string[], field: string): JsonObj
   throw invalidInput(`${field}.${absent}`, 'a value, or null for a missing number', 'nothing');
 }
 
+const tooMany = (list: Json[], bound: string) =>
+  invalidInput(
+    'input',
+    `at most ${bound}`,
+    `${list.length}. Send them in parts, or run the file through \`sluice predict\``,
+  );
+
 export function readRecord(record: Json, signature: Signature): Tensors {
   const records = [requireColumns(record, columnsOf(signature), 'input')];
   return readRun({ records, place: () => 'input' }, signature);
@@ -93,8 +100,7 @@ export function readRecord(record: Json, signature: Signature): Tensors {
 
 /** The feeds of one or more runs. Neighbours of equal shape share one only if the model's rows are independent. */
 export function readRecords(list: Json[], signature: Signature, isBatched: boolean): Tensors[] {
-  if (list.length > limits.recordsPerJobMax)
-    throw invalidInput('input', `at most ${limits.recordsPerJobMax} records`, describe(list));
+  if (list.length > limits.recordsPerJobMax) throw tooMany(list, `${limits.recordsPerJobMax} records`);
   const columns = columnsOf(signature);
   const runs: Run[] = [];
   let lastShapes: string | undefined;
@@ -108,7 +114,7 @@ export function readRecords(list: Json[], signature: Signature, isBatched: boole
     lastShapes = shapes;
     if (runs.length > limits.itemsPerJobMax) {
       const why = isBatched ? 'they differ in shape' : 'this model runs unbatched';
-      throw invalidInput('input', `at most ${limits.itemsPerJobMax} records, since ${why}`, describe(list));
+      throw tooMany(list, `${limits.itemsPerJobMax} records, since ${why}`);
     }
   }
   return runs.map((run) => readRun(run, signature));

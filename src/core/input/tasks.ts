@@ -107,6 +107,9 @@ export type TaskFields<Task extends BuiltInTask> = {
 
 export const isBuiltIn = (task: string | null): task is BuiltInTask => Object.hasOwn(taskInputs, task ?? '');
 
+export const hasOption = (task: string | null, option: string): boolean =>
+  isBuiltIn(task) && option in taskInputs[task].options;
+
 /** What a file that is given to this task holds. Undefined for tensors and the user's own code. */
 export function mediumOf(task: string | null): 'text' | 'image' | 'audio' | undefined {
   if (!isBuiltIn(task)) return undefined;

@@ -1,10 +1,12 @@
 // The step between finding a model's files and loading them. Results are kept in the data folder:
 //
 //   derived/MODEL/DERIVATION/KEY/   model.onnx, model.onnx.data, result.json
+import { mkdtempSync, rmSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { sha256Hex } from '../../../src/core/bytes.ts';
-import { SetupError } from '../../../src/core/errors.ts';
+import { messageOf, SetupError } from '../../../src/core/errors.ts';
 import { stringifyJson } from '../../../src/core/json.ts';
 import type { ResolvedModel } from '../../../src/core/resolved-model.ts';
 import { derivedFolder, makeDataDir } from '../../../src/storage/data-dir.ts';
@@ -45,19 +47,37 @@ async function sizeOfFolder(folder: string): Promise<number> {
   return files.reduce((sum, { size }) => sum + size, 0);
 }
 
+let temporaryFolder: string | undefined;
+
+/** A graph that the user never asked to have derived needed no data folder in earlier releases, and still needs none. */
+function folderFor(steps: Map<string, Derivation>, { dataDir, log }: DeriveOptions): string {
+  try {
+    makeDataDir(dataDir);
+    return derivedFolder(dataDir);
+  } catch (error) {
+    if ([...steps.values()].some(({ edition }) => edition > 0)) throw error;
+    if (temporaryFolder) return temporaryFolder;
+    const folder = mkdtempSync(join(tmpdir(), 'sluice-'));
+    process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+    log.warn({}, `${messageOf(error)} Until then, adapted graphs are made at each start, in ${folder}.`);
+    temporaryFolder = folder;
+    return folder;
+  }
+}
+
 /** The model with the graph that `steps` make of it, from the cache if it is there. */
 export async function derive(
   source: ResolvedModel,
   steps: Map<string, Derivation>,
   options: DeriveOptions,
 ): Promise<ResolvedModel> {
-  makeDataDir(options.dataDir);
+  const root = folderFor(steps, options);
   let model = source;
   let key = source.version;
   for (const [name, derivation] of steps) {
     key = await sha256Hex(stringifyJson([key, name, derivation.dependsOn(model)]));
     const folder = await cached(
-      join(derivedFolder(options.dataDir), model.name, name),
+      join(root, model.name, name),
       key,
       (draft) => make(model, name, draft, options),
       options,

@@ -18,6 +18,7 @@ import { findMentionedFiles } from './mentioned-files.ts';
 import type { Located, ResolveOptions } from './source.ts';
 import { readStamp } from './stamps.ts';
 import { isPipelineTask } from './transformers.ts';
+import { unusedSettings } from './unused-settings.ts';
 import { versionOf } from './version.ts';
 
 type Unversioned = Omit<ResolvedModel, 'version' | 'fileBytes'>;
@@ -41,6 +42,14 @@ async function chooseTask({ task, handler }: ModelSettings, located: Located, is
   if (!existsSync(handler)) throw new SetupError(`The handler ${handler} does not exist. Check \`handler\`.`);
   return 'custom';
 }
+
+/** A hub's graph whose files say that it finds spans was served as tensors before it had a task. */
+const wasServedAsTensors = ({ task, runtime, path, settings }: Unversioned) =>
+  alsoTakesTensors(task) &&
+  runtime === 'onnx' &&
+  !isCheckpoint(path) &&
+  !settings.task &&
+  !settings.precision;
 
 /** Paths by role. */
 async function weightsOf(
@@ -117,6 +126,12 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const model: Unversioned = { name, settings, runtime: isPython ? 'python' : 'onnx', path, folders, task };
   if (located.transformers) model.transformers = true;
 
+  for (const setting of unusedSettings(model))
+    options.log.warn(
+      { model: name },
+      `\`${setting}\` has no effect on "${name}", whose task is ${task}. Remove it.`,
+    );
+
   const steps = chooseDerivations(model, options);
   // Here and not in the derivation, whose refusals are cached whatever `ignore_config` says.
   if (steps.has('encoder')) await readNetwork(path, settings);
@@ -137,13 +152,17 @@ async function resolve(name: string, given: ModelSettings, options: ResolveOptio
   const editions = [...steps]
     .map(([step, { edition }]): [string, number] => [step, edition])
     .filter(([, edition]) => edition > 0);
-  const resolved = {
+  const resolved: ResolvedModel = {
     ...model,
     version: await versionOf(model, digests, editions),
     fileBytes,
     stamps,
     optionalStamps,
   };
+  if (wasServedAsTensors(model)) {
+    const ofWeights = Object.entries(digests).filter(([role]) => weights.has(role));
+    resolved.tensorVersion = await versionOf({ ...model, task: 'tensor' }, Object.fromEntries(ofWeights));
+  }
   if (steps.size === 0) return resolved;
 
   const { derive } = await import('../derive/derive.ts');

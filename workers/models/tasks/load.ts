@@ -2,7 +2,7 @@ import { SetupError } from '../../../src/core/errors.ts';
 import type { Task, TaskContext } from './task.ts';
 
 /** Imports only the task in use, so that no slice pays for a tokenizer or an image library it does not need. */
-export async function loadTask(context: TaskContext): Promise<Task> {
+async function importTask(context: TaskContext): Promise<Task> {
   const { model, engine } = context;
   if (model.settings.handler && engine.stream)
     throw new SetupError(
@@ -34,5 +34,17 @@ export async function loadTask(context: TaskContext): Promise<Task> {
       return (await import('./tensor.ts')).tensorTask(context);
     default:
       return (await import('./pipeline.ts')).pipelineTask(context, model.task);
+  }
+}
+
+/** A graph that earlier releases served as tensors still is, if the task that its files name cannot use it. */
+export async function loadTask(context: TaskContext): Promise<Task> {
+  const { model, log } = context;
+  try {
+    return await importTask(context);
+  } catch (error) {
+    if (!model.tensorVersion || !(error instanceof SetupError)) throw error;
+    log.warn({ model: model.name }, `"${model.name}" takes only tensors. ${error.message}`);
+    return { ...(await import('./tensor.ts')).tensorTask(context), takesOnlyTensors: true };
   }
 }

@@ -1,14 +1,15 @@
 // A task that transformers runs whole. Sluice checks the input, and fetches and decodes what it names.
 import type { TaskName } from '../../../src/core/config/models.ts';
-import { invalidInput, messageOf, SetupError } from '../../../src/core/errors.ts';
+import { invalidInput } from '../../../src/core/errors.ts';
 import { textInputOf } from '../../../src/core/input/fields.ts';
 import { readMediaSource } from '../../../src/core/input/media.ts';
-import { type BuiltInTask, mediumOf, readTaskFields } from '../../../src/core/input/tasks.ts';
+import { type BuiltInTask, mediumOf } from '../../../src/core/input/tasks.ts';
 import { readTexts } from '../../../src/core/input/text.ts';
 import { encodeJson, type Json, type JsonObject, parseJson, stringifyJson } from '../../../src/core/json.ts';
 import { stringsOf, stringTensor, type Tensors, tensorOf } from '../../../src/core/tensor/tensor.ts';
 import { readSource } from '../../hooks/image/source.ts';
 import { createGuardedHttp } from '../../http/guarded-http.ts';
+import { fieldsReader } from './defaults.ts';
 import { HookRunner } from './handler/runner.ts';
 import { exampleOf, GENERATION_PROBES } from './pipeline-examples.ts';
 import type { Prepared, Task, TaskContext, TaskInput } from './task.ts';
@@ -33,18 +34,10 @@ function prepared(pieces: Tensors[], single: boolean): Prepared {
   };
 }
 
-export function readDefaults(task: BuiltInTask, options: JsonObject): JsonObject {
-  try {
-    return readTaskFields(task, options) as JsonObject;
-  } catch (error) {
-    throw new SetupError(messageOf(error).replace(/^input/, 'options'));
-  }
-}
-
 export async function pipelineTask(context: TaskContext, task: BuiltInTask): Promise<Task> {
   const { model, engine, allow } = context;
   const medium = mediumOf(task) ?? 'text';
-  const defaults = readDefaults(task, model.settings.options);
+  const readFields = fieldsReader(task, model.settings);
   const example = model.settings.example ?? (await exampleOf(task, model.folders));
   const http = medium === 'audio' && createGuardedHttp(allow);
   const signature = { inputs: engine.signature.inputs.filter(({ name }) => name === 'media'), outputs: [] };
@@ -68,7 +61,7 @@ export async function pipelineTask(context: TaskContext, task: BuiltInTask): Pro
       throw invalidInput('input', 'JSON or a file', 'tensors');
     const isFile = medium !== 'text' && input.format === 'raw';
     const given = isFile ? {} : medium === 'text' ? textInputOf(input) : parseJson(input.payload);
-    const { [medium]: value, ...options } = { ...defaults, ...(readTaskFields(task, given) as JsonObject) };
+    const { [medium]: value, ...options } = readFields(given);
     if (medium === 'text') {
       const { texts, single } = readTexts(value);
       return prepared(

@@ -53,6 +53,8 @@ export interface ChunkGenerator {
 export interface Task {
   /** A valid input, for `/v1/models`. */
   example: Json;
+  /** Set when it stands in for the model's own task. */
+  takesOnlyTensors?: true;
   /** What callers are told, if it is more than the engine says. */
   signature?: Signature;
   /**

@@ -3,9 +3,8 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { createServer } from 'node:net';
-import { jsonIn } from '../../../bulk/formats.ts';
 import { messageOf, SetupError } from '../../../core/errors.ts';
-import { isJsonObject } from '../../../core/json.ts';
+import { isJsonObject, jsonIn } from '../../../core/json.ts';
 import type { ResultFormat } from './result-format.ts';
 
 export interface Tally {

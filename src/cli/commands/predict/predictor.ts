@@ -2,6 +2,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { backoffMs } from '../../../core/backoff.ts';
 import { type ErrorCode, SetupError } from '../../../core/errors.ts';
+import { alsoTakesTensors } from '../../../core/input/check.ts';
 import { type Json, RawJson, stringifyJson } from '../../../core/json.ts';
 import { formatDuration, quote } from '../../../core/text.ts';
 import { type Client, type ListedModel, type Reply, refusalOf } from '../../client.ts';
@@ -117,8 +118,8 @@ export async function describedModel(
   const deadline = performance.now() + patienceMs;
   for (let tries = 0; ; tries++) {
     const model = await client.model(name);
-    if (model.state !== 'failed' && (model.signature || (model.task && model.task !== 'tensor')))
-      return model;
+    const needsSignature = !model.task || model.task === 'tensor' || alsoTakesTensors(model.task);
+    if (model.state !== 'failed' && (model.signature || !needsSignature)) return model;
     if (tries === 0 && model.state !== 'failed') note(`Waiting for ${quote(model.name)} to load.`);
     // Only a job loads an idle model, and only the refusal of one says why a model has failed.
     if (model.state === 'idle' || model.state === 'failed') {

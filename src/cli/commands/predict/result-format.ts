@@ -1,8 +1,7 @@
 // How results are written, and how a file of them is read back to resume.
 import { createReadStream } from 'node:fs';
-import { jsonIn } from '../../../bulk/formats.ts';
 import { linesOf } from '../../../bulk/lines.ts';
-import { isJsonObject, type Json, stringifyJson } from '../../../core/json.ts';
+import { isJsonObject, type Json, jsonIn, stringifyJson } from '../../../core/json.ts';
 import type { RowResult } from './predictor.ts';
 
 export type Result = { row: number; file?: string; id?: Json; line?: number } & RowResult;

@@ -41,12 +41,13 @@ function fieldsOf(model: ModelEntry, inputs: Json): Json {
 /** Parameters become the task's options, and the task refuses any that are not its own. */
 export function nativeInputOf(model: ModelEntry, invocation: Invocation): { input: Json; asked: Asked } {
   const { top_k: topK, truncation, padding, generate_parameters, ...others } = invocation.parameters ?? {};
-  const takesTopK = isBuiltIn(model.task) && 'top_k' in taskInputs[model.task].options;
+  // Labels are cut in the reply. Any other task that has no such option refuses it, unless it cannot matter.
+  const passesTopK = !RANKS_LABELS.test(model.task ?? '') && !/^(embedding|tensor)$/.test(model.task ?? '');
   const named = {
     ...others,
     ...generate_parameters,
     prompt_name: invocation.prompt_name,
-    top_k: takesTopK ? topK : null,
+    ...(passesTopK && topK && { [model.task === 'rerank' ? 'top_n' : 'top_k']: topK }),
   };
   const options = Object.entries(named).filter(([, value]) => value !== undefined && value !== null);
   const fields = fieldsOf(model, invocation.inputs);

@@ -50,7 +50,7 @@ function scoresOf(name: string, zipMap: NodeProto): Plain {
 }
 
 /** For a list whose length only a run can tell: a loop joins its tensors' values, and their ranks and dimensions. */
-function packSequence({ graph }: OnnxFile, name: string, elemType: number): Plain[] {
+function packSequence({ graph }: OnnxFile, name: string, elemType: number, list = name): Plain[] {
   const at = (part: string) => `${name}/packing/${part}`;
   const step = (op: string, inputs: string[], output: string) =>
     nodeProto(op, inputs.map(at), [at(output)], op === 'Concat' ? { axis: 0 } : {});
@@ -64,7 +64,7 @@ function packSequence({ graph }: OnnxFile, name: string, elemType: number): Plai
     input: [portOf(at('index'), elementTypes.int64, []), ...state('')],
     output: state('After'),
     node: [
-      nodeProto('SequenceAt', [name, at('index')], [at('item')]),
+      nodeProto('SequenceAt', [list, at('index')], [at('item')]),
       step('Reshape', ['item', 'flat'], 'elements'),
       step('Shape', ['item'], 'dims'),
       step('Shape', ['dims'], 'rank'),
@@ -81,7 +81,7 @@ function packSequence({ graph }: OnnxFile, name: string, elemType: number): Plai
     empty('noShapes', elementTypes.int64),
   );
   graph.node.push(
-    nodeProto('SequenceLength', [name], [at('length')]),
+    nodeProto('SequenceLength', [list], [at('length')]),
     nodeProto(
       'Loop',
       [at('length'), '', at('noValues'), at('noShapes')],
@@ -96,6 +96,31 @@ function packSequence({ graph }: OnnxFile, name: string, elemType: number): Plai
   }));
 }
 
+/** The name of a list of what the optional value `name` holds, which is empty if it holds nothing. */
+function listOptional({ graph }: OnnxFile, name: string, elemType: number, holdsList: boolean): string {
+  const at = (part: string) => `${name}/listing/${part}`;
+  const value = { elemType: portOf('', elemType).type };
+  const branch = (output: string, ...node: NodeProto[]) => ({
+    graph: create(GraphProtoSchema, {
+      name: at(output),
+      node,
+      output: [{ name: at(output), type: { value: { case: 'sequenceType', value } } }],
+    }),
+  });
+  graph.node.push(
+    nodeProto('OptionalHasElement', [name], [at('isThere')]),
+    nodeProto('If', [at('isThere')], [at('list')], {
+      then_branch: branch(
+        'some',
+        nodeProto('OptionalGetElement', [name], [at('held')]),
+        nodeProto(holdsList ? 'Identity' : 'SequenceConstruct', [at('held')], [at('some')]),
+      ),
+      else_branch: branch('none', nodeProto('SequenceEmpty', [], [at('none')], { dtype: elemType })),
+    }),
+  );
+  return at('list');
+}
+
 function replace(file: OnnxFile, { name, type }: ValueInfoProto): Plain[] {
   const { graph } = file;
   const producers = producersOf(graph.node, name);
@@ -107,7 +132,9 @@ function replace(file: OnnxFile, { name, type }: ValueInfoProto): Plain[] {
     );
     return [scoresOf(name, origin)];
   }
-  const item = type?.value.case === 'sequenceType' ? type.value.value.elemType?.value : undefined;
+  const isOptional = type?.value.case === 'optionalType';
+  const held = type?.value.case === 'optionalType' ? type.value.value.elemType?.value : type?.value;
+  const item = held?.case === 'sequenceType' ? held.value.elemType?.value : held;
   if (item?.case !== 'tensorType') {
     throw new Refusal(
       `The output "${name}" is not a tensor, a list of tensors or a ZipMap, so ONNX Runtime cannot hand it to Node. ` +
@@ -115,6 +142,8 @@ function replace(file: OnnxFile, { name, type }: ValueInfoProto): Plain[] {
     );
   }
   const { elemType } = item.value;
+  if (isOptional)
+    return packSequence(file, name, elemType, listOptional(file, name, elemType, held !== item));
   if (!origin || opOf(origin) !== 'SequenceConstruct') return packSequence(file, name, elemType);
   return origin.input.map((source, part) => ({
     port: portOf(`${name}.${part}`, elemType),

@@ -4,6 +4,7 @@ import { textInputFor } from '../../../../src/core/input/check.ts';
 import type { BuiltInTask } from '../../../../src/core/input/tasks.ts';
 import { encodeJson, type Json } from '../../../../src/core/json.ts';
 import { mapTensors, type Tensor } from '../../../../src/core/tensor/tensor.ts';
+import { fieldsReader } from '../defaults.ts';
 import type { Prepared, Task, TaskContext } from '../task.ts';
 import { tensorTask } from '../tensor.ts';
 import { type Encoder, PROBE_TEXTS } from './encoder.ts';
@@ -62,16 +63,24 @@ export function spanTask(
   parts: { name: BuiltInTask; example: Json; prepare(input: Json): Promise<Prepared> },
 ): Task {
   const tensors = tensorTask(context);
+  const readFields = fieldsReader(parts.name, context.model.settings);
+  // Such as a pooled vector, which a caller who sends token ids gets too.
+  const hasFixedWidth = (output: string) =>
+    context.engine.signature.outputs.some(
+      ({ name, shape }) => name === output && typeof shape?.[1] === 'number',
+    );
   return {
     example: context.model.settings.example ?? parts.example,
     padding,
     probes: async () =>
       (await prepare(PROBE_TEXTS, (text) => tokenizer.encode(text, tokensMax), encodeJson)).pieces,
     reduce: (outputs, feeds) =>
-      mapTensors(outputs, (tensor) => withoutPadding(tensor, feeds.input_ids?.shape[1] ?? 0)),
+      mapTensors(outputs, (tensor, name) =>
+        hasFixedWidth(name) ? tensor : withoutPadding(tensor, feeds.input_ids?.shape[1] ?? 0),
+      ),
     prepare(input) {
       const value = textInputFor(parts.name, input);
-      return value === undefined ? tensors.prepare(input) : parts.prepare(value);
+      return value === undefined ? tensors.prepare(input) : parts.prepare(readFields(value));
     },
   };
 }
