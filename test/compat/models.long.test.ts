@@ -1,8 +1,10 @@
 // Models that 9ea3d1b served, which now have a task or an adapted graph, keep their versions and inputs.
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
+import '../derive/support.ts';
 import { beforeAll, expect, test } from 'vitest';
 import { writeOnnx } from '../../scripts/onnx-writer.ts';
+import { screenVersion } from '../../workers/consumer/consumer.ts';
 import { startHub } from '../sources/mock-hub.ts';
 import { resolved } from '../support/hub.ts';
 import { folderWith } from '../support/processes.ts';
@@ -79,6 +81,12 @@ test("a hub's tagger answers texts under a new version, and tensors under the re
   expect(inferred.body.outputs[0].data).toEqual([0, 9]);
   // That version does not cover the tokenizer.
   expect((await sluice.predict(`ner/${released}`, { text: 'in Berlin' })).status).toBe(422);
+});
+
+test('a job that the release queued with the rest, under its version, still runs', () => {
+  const screen = (version) =>
+    screenVersion({ spec: { pinned: true, version } }, { version: 'new', tensorVersion: 'released' });
+  expect([screen('released'), screen('other')]).toMatchObject([undefined, { state: 'failed' }]);
 });
 
 test('a tagger that the text task cannot use goes on taking tensors', async () => {

@@ -120,7 +120,7 @@ describe('SageMaker', () => {
   test('passes top_k to a task that would not heed it otherwise', () => {
     const inputOf = (task, inputs) => nativeInputOf({ task }, { inputs, parameters: { top_k: 2 } }).input;
     expect(inputOf('rerank', { query: 'a' })).toEqual({ query: 'a', top_n: 2 });
-    expect(() => readTaskFields('text-generation', inputOf('text-generation', 'a'))).toThrow('input.top_k');
+    expect(() => readTaskFields('summarization', inputOf('summarization', 'a'))).toThrow('input.top_k');
   });
 
   test('embeds and compares sentences', async () => {

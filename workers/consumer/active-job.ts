@@ -92,7 +92,7 @@ export class ActiveJob {
     if (output.length > limits.resultBytesMax) throw resultTooLarge(formatBytes(output.length));
     this.timings.finishMs = roundMs(performance.now() - this.finishingFrom);
     this.timings.runMs = roundMs(this.timings.runMs);
-    const report = { version: this.runner.model.version, timings: this.timings, tokens, truncated };
+    const report = { version: this.#version, timings: this.timings, tokens, truncated };
     return { id: this.job.id, state: 'succeeded', report, output };
   }
 
@@ -100,8 +100,14 @@ export class ActiveJob {
     return {
       id: this.job.id,
       state: 'failed',
-      report: { code, error: message, version: this.runner.model.version },
+      report: { code, error: message, version: this.#version },
     };
+  }
+
+  /** A job may name the runner's `tensorVersion`. */
+  get #version(): string {
+    const { pinned, version } = this.job.spec;
+    return (pinned && version) || this.runner.model.version;
   }
 
   #cut(feeds: Tensors): BatchItem[] {

@@ -10,6 +10,7 @@ import {
   nextToLoad,
   nextToServe,
 } from '../../src/core/placement.ts';
+import type { ResolvedModel } from '../../src/core/resolved-model.ts';
 import { Wakeup } from '../../src/core/wakeup.ts';
 import type { ClaimedJob, JobOutcome, Lease } from '../../src/queue/leases/lease.ts';
 import { type Availability, LeaseClient } from '../../src/queue/leases/lease-client.ts';
@@ -166,7 +167,7 @@ export class Consumer {
       lease,
       runner,
       {
-        screen: (job) => screenVersion(job, runner.model.version, model.desiredVersion),
+        screen: (job) => screenVersion(job, runner.model, model.desiredVersion),
         onIdle: () => this.#hasRivals && this.#wakeup.wake(),
         onCrash: (culprit) => model.noteCulprit(culprit),
         onSuccess: (job) => this.reporter.onSuccess(runner.model, job),
@@ -190,12 +191,13 @@ export class Consumer {
 }
 
 /** A job that names a version is answered by no other. Only stored format 1 queued such a job with the rest. */
-function screenVersion(
+export function screenVersion(
   { id, spec }: ClaimedJob,
-  running: string,
+  running: Pick<ResolvedModel, 'version' | 'tensorVersion'>,
   coming: string | undefined,
 ): JobOutcome | undefined {
-  if (!spec.pinned || spec.version === running) return undefined;
+  if (!spec.pinned || spec.version === running.version || spec.version === running.tensorVersion)
+    return undefined;
   if (spec.version === coming) return { id, state: 'queued', delayMs: 2 * RIVALS_MS };
   const error = `Version ${spec.version} was replaced before this job ran. Send it again, by the model's name.`;
   return { id, state: 'failed', report: { code: 'model_not_found', error } };

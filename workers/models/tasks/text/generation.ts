@@ -6,8 +6,8 @@ import { textInputOf } from '../../../../src/core/input/fields.ts';
 import { newJobId } from '../../../../src/core/job.ts';
 import { encodeJson, type JsonObject, stringifyJson } from '../../../../src/core/json.ts';
 import type { Engine } from '../../../engine/engine.ts';
+import { readDefaults } from '../defaults.ts';
 import { generatingTask } from '../generating.ts';
-import { readDefaults } from '../pipeline.ts';
 import { rowOf } from '../python-json.ts';
 import type { ChunkGenerator, Task, TaskContext } from '../task.ts';
 import { StopStrings } from './stop-strings.ts';
@@ -78,7 +78,7 @@ function chunksOf({ form, single }: GenerationInput, model: string): Chunks {
 }
 
 export function textGenerationTask({ model }: TaskContext, stream: Stream): Task {
-  const defaults = readDefaults('text-generation', model.settings.options);
+  const defaults = readDefaults('text-generation', model.settings);
 
   const generate: ChunkGenerator['generate'] = async (given, emit, signal) => {
     if (given.reply) throw invalidInput('input', 'JSON or text', 'tensors');
