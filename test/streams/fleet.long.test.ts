@@ -109,6 +109,22 @@ print(json.dumps("".join(map(str, client.stream("acme/words", input={"steps": js
   expect(JSON.parse(printed)).toBe(steps.join(''));
 });
 
+test('a stream of which Redis has lost a write fails, and does not skip it', async () => {
+  const client = new Redis(redis.url);
+  const [first, second] = [controls(), controls()];
+  const { body } = await app.create('words', { steps: [first.gate, 'a', second.gate, 'b'], log: first.log });
+  await until(() => first.pids()[0]);
+  const [record, chunks] = ['job', 'chunks'].map((kind) => `{sluice}:${kind}:${body.id}`);
+  const earlier = await client.getBuffer(record);
+  first.open();
+  await until(() => client.exists(chunks));
+  await client.multi().set(record, earlier).del(chunks).exec();
+  client.disconnect();
+  second.open();
+  const events = await (await listen(body.urls.stream)).take();
+  expect([outputsOf(events), errorIn(events).detail]).toEqual([[], expect.stringContaining('Redis lost')]);
+});
+
 test('a paused model holds a stream back, and its reader waits', async () => {
   await app.post('/v1/admin/models/words/pause');
   const { body } = await app.create('words', { steps: ['late'] });

@@ -1,5 +1,5 @@
 -- Stores the next chunks of running jobs. An entry's id is "0-N", where N is the number of its last chunk.
--- Request: { token, writes: [{ id, total }] }, then for each its chunks, one to a line.
+-- Request: { token, writes: [{ id, after, total }] }, then for each its chunks, one to a line.
 -- Result: for each, whether the job is still this lease's.
 
 -- As at admission, a job is sure of this part of a bound, so that a backlog cannot fail the jobs ahead of it.
@@ -14,7 +14,12 @@ local function refuse(job, bound, limit)
     job.chunks or 0, limit, names[bound]))
 end
 
-local function store(job, total, lines)
+local function store(job, write, lines)
+  if write.after ~= (job.chunks or 0) then
+    detach(job)
+    return fail(job, 'internal_error', 'Redis lost part of the stream, as it can in a failover. See redis.durability.')
+  end
+  local total = write.total
   local bytes = #lines + ENTRY_OVERHEAD_BYTES
   local chunkBytes = (job.chunkBytes or 0) + bytes
   local bound, limit = boundPassed(job.owner, bytes, job.ownerBytesMax, job.queueBytesMax)
@@ -36,6 +41,6 @@ for i, write in ipairs(request.writes) do
   local job = currentJob(write.id)
   held[i] = job and job.turn == request.token or false
   -- A write whose reply was lost comes again.
-  if held[i] and write.total > (job.chunks or 0) then held[i] = store(job, write.total, argument(i - 1)) or false end
+  if held[i] and write.total > (job.chunks or 0) then held[i] = store(job, write, argument(i - 1)) or false end
 end
 return respond(held)

@@ -8,9 +8,10 @@ import { isOverRequestLimit } from '../redis/request-limit.ts';
 import { Script } from '../scripts/script.ts';
 import appendSource from './append.lua';
 
-const append = new Script<{ token: string; writes: { id: string; total: number }[] }, boolean[]>(
-  appendSource,
-);
+const append = new Script<
+  { token: string; writes: { id: string; after: number; total: number }[] },
+  boolean[]
+>(appendSource);
 
 /** Quicker than a reader can see, and it bounds what a fast model costs Redis and the gateways. */
 const GAP_MS = 20;
@@ -28,6 +29,7 @@ export interface OutgoingStream {
 
 interface Write {
   stream: OutgoingStream;
+  after: number;
   total: number;
   lines: Uint8Array;
 }
@@ -93,7 +95,7 @@ export class ChunkWriter {
       const lines = encodeText(stream.chunks.slice(from, total).join('\n'));
       bytes += lines.length;
       if (writes.length > 0 && bytes > limits.bytesPerWriteMax) break;
-      writes.push({ stream, total, lines });
+      writes.push({ stream, after: from, total, lines });
       // To the back, so that those left out go first next time.
       this.#pending.delete(stream);
       this.#pending.set(stream, waiter);
@@ -104,7 +106,10 @@ export class ChunkWriter {
   /** Sends the very same writes until Redis answers, since one whose reply was lost may have been stored. */
   async #send(writes: Write[]): Promise<boolean[] | SluiceError | false> {
     const { link, token } = this.lease;
-    const request = { token, writes: writes.map(({ stream, total }) => ({ id: stream.id, total })) };
+    const request = {
+      token,
+      writes: writes.map(({ stream, after, total }) => ({ id: stream.id, after, total })),
+    };
     const blobs = writes.map(({ lines }) => lines);
     while (!this.lease.ended) {
       try {

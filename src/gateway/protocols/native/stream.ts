@@ -40,7 +40,9 @@ async function* eventsOf(pages: AsyncGenerator<ChunkPage>): AsyncGenerator<strin
     for await (const { job, after, chunks } of pages) {
       id = after;
       hasEnded = isFinal(job);
-      yield chunks.map((chunk) => serverSentEvent('output', ++id, dataOf(chunk))).join('') || KEEP_ALIVE;
+      if (chunks.length > 0)
+        yield chunks.map((chunk) => serverSentEvent('output', ++id, dataOf(chunk))).join('');
+      else if (!hasEnded) yield KEEP_ALIVE;
     }
     yield serverSentEvent('done', id + 1, '{}');
   } catch (error) {
