@@ -9,6 +9,7 @@ import { presentInput } from './jobs/input.ts';
 import { decodeCreation } from './protocols/native/predictions.ts';
 import { decodeInferCall, encodeFrameAsReply } from './protocols/open-inference/infer.ts';
 import { decodeIndexRequest } from './protocols/open-inference/routes.ts';
+import { decodeCompletionRequest, encodeCompletion } from './protocols/openai/completions.ts';
 import { decodeEmbeddingsRequest } from './protocols/openai/routes.ts';
 import { decodeTranscriptionRequest } from './protocols/openai/transcriptions.ts';
 import { decodeUpload } from './protocols/replicate/files.ts';
@@ -30,6 +31,8 @@ export const steps: unknown[] = [
   encodeFrameAsReply,
   decodeIndexRequest,
   decodeEmbeddingsRequest,
+  decodeCompletionRequest,
+  encodeCompletion,
   decodeTranscriptionRequest,
   decodeUpload,
   decodeInvocation,

@@ -104,6 +104,21 @@ export const embeddings = z.object({
   data: z.array(z.object({ object: z.literal('embedding'), index: whole, embedding })),
   usage: z.object({ prompt_tokens: whole, total_tokens: whole }),
 });
+export const completion = z.looseObject({
+  id: name,
+  object: z.enum(['chat.completion', 'text_completion']),
+  created: whole,
+  model: name,
+  choices: z.array(
+    z.looseObject({
+      index: whole,
+      message: z.looseObject({ role: name, content: z.string().nullable() }).optional(),
+      text: z.string().optional(),
+      finish_reason: name.nullable(),
+    }),
+  ),
+  usage: z.looseObject({ prompt_tokens: whole, completion_tokens: whole, total_tokens: whole }).optional(),
+});
 export const transcription = z.object({
   text: z.string(),
   usage: z.object({ type: z.literal('duration'), seconds: whole }).optional(),

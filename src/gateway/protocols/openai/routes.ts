@@ -1,4 +1,4 @@
-// /v1/embeddings and /v1/audio/transcriptions. The model list that OpenAI's clients read is in native/model-list.ts.
+// OpenAI's routes, and /v1/embeddings. The model list that its clients read is in native/model-list.ts.
 
 import type { Context } from 'hono';
 import { uint8ArrayToBase64 } from 'uint8array-extras';
@@ -10,11 +10,13 @@ import { tensorToJson } from '../../../core/tensor/to-json.ts';
 import type { Gateway } from '../../gateway.ts';
 import { readBody } from '../../http/body.ts';
 import { readSubmitContext } from '../../http/context.ts';
+import { EVENT_STREAM } from '../../http/event-stream.ts';
 import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
 import { type Details, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { embed, packTexts, toUnitLength } from '../../submit/embed.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
+import { completionRequestSchemas, createCompletion } from './completions.ts';
 import { openAiError } from './errors.ts';
 import { embeddingsRequestSchema } from './schemas.ts';
 import { createTranscription, transcriptionRequestSchema } from './transcriptions.ts';
@@ -66,6 +68,18 @@ export function openAiRoutes(gateway: Gateway): RouteGroup {
   };
   routes.add('POST /v1/audio/transcriptions', 'Transcribe speech', transcribing, (c) =>
     createTranscription(c, gateway),
+  );
+  const completing = (body: z.ZodType): Details => ({
+    headers: submitting,
+    body,
+    reply: { 'application/json': 'completion', [EVENT_STREAM]: z.string() },
+  });
+  const { chat, text } = completionRequestSchemas;
+  routes.add('POST /v1/chat/completions', 'Continue a chat', completing(chat), (c) =>
+    createCompletion(c, gateway, 'chat'),
+  );
+  routes.add('POST /v1/completions', 'Continue a text', completing(text), (c) =>
+    createCompletion(c, gateway, 'text'),
   );
   return routes.add('POST /v1/embeddings', 'Embed texts', details, (c) => createEmbeddings(c, gateway));
 }
