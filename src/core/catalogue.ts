@@ -40,6 +40,8 @@ export interface ModelEntry extends Numbering {
   /** The version that takes only tensors, where earlier releases gave that. */
   tensorVersion?: string;
   facts?: ModelFacts;
+  /** Set for a `custom` model that is known to count tokens: a server with OpenAI's routes. */
+  countsTokens?: true;
   /** How long equal inputs share a result. */
   cacheMs?: number;
   /** Both are set when it runs at a lower precision than its files have. */

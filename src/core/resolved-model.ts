@@ -16,8 +16,8 @@ export interface ResolvedModel {
   version: string;
   /** With `handler` and `python` made absolute where they are paths. */
   settings: ModelSettings;
-  runtime: 'onnx' | 'python';
-  /** The graph or the Python module. */
+  runtime: 'onnx' | 'python' | 'server';
+  /** The graph, the Python module, the GGUF file or a command's program. */
   path: string;
   /** Set when the Python is Sluice's own, which loads `folders[0]` with transformers. `path` is its config.json. */
   transformers?: true;

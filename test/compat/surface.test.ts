@@ -103,8 +103,12 @@ describe('settings', () => {
   test('each keeps its default', () => {
     const today = settingsOf(root);
     const defaults = (settings) => Object.fromEntries(paths.map((path) => [path, settings[path]?.default]));
-    // A pool's `endpoints` may stand in place of `url`.
-    expect(defaults(today)).toEqual({ ...defaults(released.settings), 'upstreams.NAME.url': '' });
+    // A pool's `endpoints` may stand in place of `url`, and a `command` in place of `source`.
+    expect(defaults(today)).toEqual({
+      ...defaults(released.settings),
+      'models.NAME.source': '""',
+      'upstreams.NAME.url': '',
+    });
   });
 
   // The file's values are wrong, so it passes only where a variable has replaced them.

@@ -52,11 +52,8 @@ export function transformersLoad(
   };
 }
 
-export function engineCommand({ model, slice, environment }: EngineOptions): {
-  command: string[];
-  env: Environment;
-} {
-  const env = {
+export function engineEnvironment({ slice, environment }: EngineOptions): Environment {
+  return {
     // Like spinning in ONNX Runtime, OpenMP's would take a core from the consumer.
     OMP_WAIT_POLICY: 'PASSIVE',
     ...Object.fromEntries(Object.entries(environment).filter(([name]) => !isOurOwn(name))),
@@ -64,6 +61,11 @@ export function engineCommand({ model, slice, environment }: EngineOptions): {
     ...(slice.devices.length > 0 && { [slice.deviceEnv]: slice.devices.join(',') }),
     ORT_DISABLE_TELEMETRY: '1',
   };
+}
+
+export function engineCommand(options: EngineOptions): { command: string[]; env: Environment } {
+  const { model, slice } = options;
+  const env = engineEnvironment(options);
   // The last arguments are only for whoever reads the process list.
   if (model.runtime === 'python') {
     return {

@@ -16,6 +16,22 @@ export interface EngineOptions {
   signal?: AbortSignal;
 }
 
+/** Either may throw: a `SluiceError` to fail the call, or anything else for a reply that was cut short. */
+export interface ReplyReader {
+  write(bytes: Uint8Array): void;
+  end(): void;
+}
+
+/** A POST to a model server. */
+export interface ServerCall {
+  path: string;
+  contentType: string;
+  body: Uint8Array;
+  /** Closes the connection, which tells the server to stop. */
+  signal: AbortSignal;
+  onReply(status: number, contentType: string): ReplyReader;
+}
+
 export interface Engine {
   readonly pid: number;
   readonly signature: Signature;
@@ -32,6 +48,8 @@ export interface Engine {
    * when it next yields. `run_timeout` bounds the wait for each chunk.
    */
   stream?(feeds: Tensors, emit: (chunk: string) => void, signal: AbortSignal): Promise<void>;
+  /** In place of `run`, for a server: any number at a time. Rejects with a `SluiceError` or `EngineDied`. */
+  call?(call: ServerCall): Promise<void>;
   /** The CPU time of the last run, if that is all that a run waits for. */
   lastCpuMs(): number | undefined;
   /** Resident memory now; 0 where the OS does not say. */

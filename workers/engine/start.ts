@@ -7,7 +7,8 @@ import { decodeFrame } from '../../src/core/tensor/frame.ts';
 import { stringsOf, type Tensors } from '../../src/core/tensor/tensor.ts';
 import { frameReader, writeFrame } from '../../src/ipc/frames.ts';
 import { explainDeath, type KillReason, type ProcessExit, type Verdict } from '../process/death.ts';
-import { killGroup, spawnBound } from '../process/spawn.ts';
+import { bindGroup } from '../process/group.ts';
+import { NOT_RUNNABLE, spawnBound } from '../process/spawn.ts';
 import { type Watch, watchChild } from '../process/watch-child.ts';
 import { engineCommand, mapsWeights, transformersLoad } from './command.ts';
 import { type Engine, EngineDied, type EngineOptions, RunFailed } from './engine.ts';
@@ -17,8 +18,6 @@ import { CHANNEL_FD, type Failure, isFailure, type Load, type Loaded, type Ran }
 
 /** For an engine that was asked to go to release its devices, or print its stack, and exit by itself. */
 const EXIT_GRACE_MS = 3000;
-/** What a shell or setpriv exits with when it cannot run a program. */
-const NOT_RUNNABLE = [126, 127];
 
 class EngineProcess {
   readonly child: ChildProcess;
@@ -53,8 +52,7 @@ class EngineProcess {
       'data',
       frameReader((frame) => this.receive(frame)),
     );
-    // Python leads a process group, whose other members may hold memory or a device.
-    if (model.runtime === 'python') this.child.on('exit', () => killGroup(this.child));
+    if (model.runtime === 'python') bindGroup(this.child);
     this.death = this.watch.ended.then((exit) => this.explain(exit));
     void this.death.then((death) => {
       clearTimeout(this.timer);
@@ -198,6 +196,7 @@ class EngineProcess {
 
 /** Resolves once the model has loaded. Otherwise rejects with `EngineDied`, after the process has gone. */
 export async function startEngine(options: EngineOptions): Promise<Engine> {
+  if (options.model.runtime === 'server') return (await import('./server/start.ts')).startServer(options);
   const { signal } = options;
   const engine = new EngineProcess(options);
   const abort = () => void engine.stop();

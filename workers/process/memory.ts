@@ -8,6 +8,14 @@ export function memoryOf(pid: number | undefined): { now: number; peak: number }
   return { now: bytes(/^VmRSS:\s*(\d+)/m), peak: bytes(/^VmHWM:\s*(\d+)/m) };
 }
 
+/** With its descendants. A page that they share counts once for each. */
+export function treeMemoryOf(pid: number | undefined): ReturnType<typeof memoryOf> {
+  const own = memoryOf(pid);
+  const children = readKernelFile(`/proc/${pid}/task/${pid}/children`).match(/\d+/g) ?? [];
+  const now = children.reduce((sum, child) => sum + treeMemoryOf(Number(child)).now, own.now);
+  return { now, peak: Math.max(own.peak, now) };
+}
+
 const OOM_KILLS = /^oom_kill (\d+)/m;
 let counterFile: string | undefined;
 

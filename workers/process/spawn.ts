@@ -4,6 +4,9 @@ import { fileURLToPath } from 'node:url';
 /** The built form of workers/NAME/main.ts. Every bundled file sits in the one folder. */
 export const programPath = (name: string): string => fileURLToPath(new URL(`./${name}.js`, import.meta.url));
 
+/** What a shell or setpriv exits with when it cannot run a program. */
+export const NOT_RUNNABLE = [126, 127];
+
 let hasSetpriv: boolean | undefined;
 
 // The subshell outlives `exec`, and reads until the parent's end of standard input closes.
@@ -27,9 +30,9 @@ export function spawnBound(
 }
 
 /** Kills the process group that the child leads, and says whether anything was left in it. */
-export function killGroup({ pid }: ChildProcess): boolean {
+export function killGroup({ pid }: ChildProcess, signal: NodeJS.Signals = 'SIGKILL'): boolean {
   try {
-    return pid !== undefined && process.kill(-pid, 'SIGKILL');
+    return pid !== undefined && process.kill(-pid, signal);
   } catch {
     return false;
   }

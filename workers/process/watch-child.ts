@@ -22,6 +22,8 @@ export interface WatchOptions {
   onLine?(line: string): void;
   /** The child is killed once it has held more than this. */
   memoryLimitBytes?: number;
+  /** By default, the child's own. */
+  readMemory?: typeof memoryOf;
   /** Kills a child that stays suspended, since it would hold its work until a timeout of minutes. */
   killsSuspended?: boolean;
 }
@@ -49,7 +51,7 @@ function readLines(stream: Readable | null, onLine: (line: string) => void): voi
 /** Call it in the same tick as the spawn. */
 export function watchChild(
   child: ChildProcess,
-  { onLine, memoryLimitBytes, killsSuspended }: WatchOptions = {},
+  { onLine, memoryLimitBytes, killsSuspended, readMemory = memoryOf }: WatchOptions = {},
 ): Watch {
   const stderr: string[] = [];
   let killedFor: KillReason | undefined;
@@ -67,7 +69,7 @@ export function watchChild(
 
   function checkMemory(): number {
     if (!isRunning()) return 0;
-    const memory = memoryOf(child.pid);
+    const memory = readMemory(child.pid);
     peak = Math.max(peak, memory.peak);
     if (memoryLimitBytes && peak > memoryLimitBytes) kill({ why: 'memory' });
     return memory.now;

@@ -20,11 +20,13 @@ export interface SliceView {
 export function describeVersion({ model, facts }: HeldVersion): ModelEntry {
   const { name, version, tensorVersion, settings, derived, task } = model;
   const quantised = derived?.agreement && { precision: settings.precision, agreement: derived.agreement };
+  const counting = model.runtime === 'server' && !settings.endpoint && ({ countsTokens: true } as const);
   return {
     name,
     version,
     tensorVersion,
     ...quantised,
+    ...counting,
     task: facts?.task ?? task,
     facts,
     cacheMs: settings.cache,

@@ -5,17 +5,17 @@ import type { Config } from '../../src/core/config/config.ts';
 import { type ModelSettings, modelSettings } from '../../src/core/config/models.ts';
 import { nameOfSource } from '../../src/core/config/source-name.ts';
 import { messageOf, SetupError } from '../../src/core/errors.ts';
-import { PYTHON_MODULE } from '../models/sources/layout.ts';
+import { isLaterShard, PYTHON_MODULE } from '../models/sources/layout.ts';
 
 const isFolder = (path: string) => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
-const isGraph = (name: string) => /\.onnx$/i.test(name);
+const isGraph = (name: string) => /\.(onnx|gguf)$/i.test(name);
 
 function sourcesIn(folder: string): string[] {
   try {
     return readdirSync(folder)
       .filter((name) => !/^[._]|^lost\+found$/.test(name))
       .map((name) => join(folder, name))
-      .filter((path) => isGraph(path) || isFolder(path));
+      .filter((path) => (isGraph(path) && !isLaterShard(path)) || isFolder(path));
   } catch (error) {
     throw new SetupError(`Cannot read models_dir: ${messageOf(error)}.`);
   }
@@ -55,7 +55,7 @@ export interface ModelSources {
  */
 export function listSources(settings: ModelSettings): ModelSources {
   const [source, traffic] = [currentSource(settings), settings.traffic ?? {}];
-  const isLocalFolder = !source.startsWith('hf:') && isFolder(source);
+  const isLocalFolder = !settings.command && !source.startsWith('hf:') && isFolder(source);
   const names = isLocalFolder ? readdirSync(source) : [];
   const isModelItself = names.some((name) => isGraph(name) || name === PYTHON_MODULE);
   const folders = isModelItself

@@ -108,7 +108,12 @@ export async function tune(
       if (field.length === 1 && round > 1) break;
     }
     const [best] = rank(entries, flags.latency);
-    if (best && config.slices.provider === 'cpu' && !/\.py$/i.test(model.source)) {
+    if (
+      best &&
+      config.slices.provider === 'cpu' &&
+      !model.command &&
+      !/\.(py|gguf)$/i.test(model.file ?? model.source)
+    ) {
       progress.update('comparing with int8', 1);
       comparison = await comparePrecisions(flags.rounds, (precision) =>
         measureSplit(best.entry, { ...model, precision }),

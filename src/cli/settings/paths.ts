@@ -12,7 +12,8 @@ const absoluteSource = (base: string, source: string): string =>
 
 const REPOSITORY = /^\w[\w.-]*\/\w[\w.-]*(@[\w./+-]+)?$/;
 
-const mayBeOnHub = (source: string) => REPOSITORY.test(source) && !/\.(onnx|py|safetensors)$/i.test(source);
+const mayBeOnHub = (source: string) =>
+  REPOSITORY.test(source) && !/\.(onnx|gguf|py|safetensors)$/i.test(source);
 
 /** A MODEL on the command line, where `owner/repo` needs no `hf:` unless a file has that name. */
 export function sourceOfArgument(argument: string): string {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Json } from '../json.ts';
+import { isJsonObject, type Json } from '../json.ts';
 import { count, duration, size } from '../units.ts';
 
 /** These run only in transformers. */
@@ -30,16 +30,42 @@ export const taskNames = [
 ] as const;
 export type TaskName = (typeof taskNames)[number];
 
-export const modelSettings = z.strictObject({
+const urlPath = z.string().regex(/^\/[!-~]*$/, 'expected a path that starts with "/"');
+const SERVER_CONCURRENCY = 4;
+
+const modelFields = z.strictObject({
   source: z
     .string()
-    .min(1)
-    .describe("An `.onnx` file, a `.py` file, a folder, or the hub's `[hf:]owner/repo[@revision]`."),
+    .default('')
+    .describe(
+      "An `.onnx`, `.gguf` or `.py` file, a folder, or the hub's `[hf:]owner/repo[@revision]`. Needed unless there is a `command`, which runs in this folder.",
+    ),
+  command: z
+    .array(z.string())
+    .refine(
+      (words) => words.some((word) => word.includes('{port}')),
+      'expected {port} where the server is told its port',
+    )
+    .optional()
+    .describe('Starts an HTTP model server. `{port}`, `{threads}` and `{concurrency}` are filled in.'),
+  ready: urlPath
+    .optional()
+    .describe(
+      'The path that gives a 2xx while a server is ready. By default `/health`, with any status below 500.',
+    ),
+  concurrency: count
+    .optional()
+    .describe(`How many calls a server is sent at a time; by default ${SERVER_CONCURRENCY}.`),
+  endpoint: urlPath
+    .optional()
+    .describe(
+      "The path to which a server is sent each input. By default, OpenAI's for `messages` or `prompt`.",
+    ),
   file: z
     .string()
     .min(1)
     .optional()
-    .describe('The graph or safetensors file to use, within a folder or repository.'),
+    .describe('The graph, safetensors or GGUF file to use, within a folder or repository.'),
   traffic: z
     .record(z.string().regex(/^(0|[1-9]\d*)$/, "expected a folder's number"), z.number().min(0))
     .refine((weights) => Object.values(weights).some((weight) => weight > 0), 'expected a weight above zero')
@@ -81,7 +107,7 @@ export const modelSettings = z.strictObject({
     .record(z.string(), z.custom<Json>())
     .default({})
     .describe(
-      "Passed to the user's own code. For a task that finds spans or runs only in transformers, defaults for its optional fields.",
+      "Passed to the user's own code. For a server, or a task that finds spans or runs only in transformers, defaults for its optional fields.",
     ),
   example: z
     .custom<Json>()
@@ -93,13 +119,24 @@ export const modelSettings = z.strictObject({
   max_batch: count.default(256).describe('The most rows in one batch; 1 turns batching off.'),
   resident: z.boolean().default(false).describe('Load at start and never evict.'),
   load_timeout: duration.prefault('5m').describe('The longest a load may take.'),
-  run_timeout: duration.prefault('5m').describe('The longest one batch may take.'),
+  run_timeout: duration
+    .prefault('5m')
+    .describe('The longest one batch may take, or a server may be silent in a call.'),
   handler_timeout: duration.prefault('30s').describe("The longest one of a handler's hooks may take."),
   handler_memory: size
     .prefault('2GiB')
     .describe('The most memory that a handler, or image decoding, may hold.'),
 });
+
+export const modelSettings = modelFields.refine(({ source, command }) => source || command, {
+  path: ['source'],
+  error: 'missing; expected text in quotes',
+  // Beside a table's other mistakes, and not only once they are mended.
+  when: ({ value }) => isJsonObject(value),
+});
 export type ModelSettings = z.output<typeof modelSettings> & {
   /** Set where `source` was written as `owner/repo`: what to serve while there is no folder `owner`. */
   hubSource?: string;
 };
+
+export const concurrencyOf = ({ concurrency }: ModelSettings): number => concurrency ?? SERVER_CONCURRENCY;

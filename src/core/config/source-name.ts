@@ -12,7 +12,7 @@ export function nameOfSource(source: string): string {
   const path = source.startsWith('hf:') ? source.slice(3).replace(/@.*/, '') : source;
   const name = (path.split('/').findLast(Boolean) ?? '')
     .toLowerCase()
-    .replace(/\.(onnx|py|safetensors)$/, '')
+    .replace(/\.(onnx|gguf|py|safetensors)$/, '')
     .replace(/[^\w.-]+/g, '-')
     .replace(/^[^a-z0-9]+|-+$/g, '');
   return name.slice(0, 100) || 'model';

@@ -45,8 +45,12 @@ export const periodEndOf = ({ windowMs }: KeyLimit, nowMs: number): number =>
   Math.ceil((Math.floor(nowMs / windowMs) + 1) * windowMs);
 
 /** A first guess, for a local model. Only a text task counts tokens, and it cuts a long text short. */
-export function estimateTexts({ task }: ModelEntry, bytes: number, rows: number): TokenEstimate | undefined {
-  if (!task || UNCOUNTED_TASKS.includes(task)) return undefined;
+export function estimateTexts(
+  { task, countsTokens }: ModelEntry,
+  bytes: number,
+  rows: number,
+): TokenEstimate | undefined {
+  if (!task || (UNCOUNTED_TASKS.includes(task) && !countsTokens)) return undefined;
   return { input: Math.min(Math.ceil(bytes / BYTES_PER_TOKEN), rows * TOKENS_PER_TEXT_MAX), output: 0 };
 }
 

@@ -10,6 +10,8 @@ import { HubClient, HubRefusal } from './hub-client.ts';
 import { parseRepository, type Repository, readHubSettings } from './hub-settings.ts';
 import { inferTask } from './infer-task.ts';
 import {
+  ggufShardsOf,
+  isGguf,
   isSideFile,
   MODEL_CARD,
   mayBeConversion,
@@ -42,6 +44,16 @@ async function gather(repository: Repository, settings: ModelSettings, shelf: Sh
     return { ...inPython, digests: new Map(own.digests) };
   }
   const graph = pickGraph(own.paths, settings.file, settings.source);
+  if (isGguf(graph)) {
+    await own.fetch(ggufShardsOf(graph));
+    await own.remember();
+    return {
+      path: join(own.folder, graph),
+      folders: [own.folder],
+      bare: true,
+      digests: new Map(own.digests),
+    };
+  }
   const within = sideFolders(own.paths, graph);
   const folders = within.map((folder) => join(own.folder, folder));
   const filesWithin = (fits: (file: string) => boolean) =>

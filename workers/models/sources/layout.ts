@@ -56,13 +56,26 @@ export function findGraph(files: readonly string[]): string | undefined {
   return graphs.length === 1 ? graphs[0] : USUAL_GRAPHS.find((file) => graphs.includes(file));
 }
 
-/** An ONNX file, or else a checkpoint to build one from. `where` names the folder or repository in errors. */
+export const isGguf = (file: string): boolean => /\.gguf$/i.test(file);
+
+/** llama.cpp is given the first part of a split model, and finds the others by their names. */
+export function ggufShardsOf(first: string): string[] {
+  const [, stem, count] = /^(.*)-00001-of-(\d{5})\.gguf$/.exec(first) ?? [];
+  if (!count) return [first];
+  const numbers = Array.from({ length: Number(count) }, (_, index) => String(index + 1).padStart(5, '0'));
+  return numbers.map((number) => `${stem}-${number}-of-${count}.gguf`);
+}
+
+export const isLaterShard = (file: string): boolean => /-(?!00001)\d{5}-of-\d{5}\.gguf$/.test(file);
+
+/** An ONNX file, or else a checkpoint to build one from, or else a GGUF file. `where` names the folder or repository in errors. */
 export function pickGraph(files: readonly string[], wanted: string | undefined, where: string): string {
   const graphs = files.filter((file) => file.endsWith('.onnx'));
   const checkpoints = files.filter((file) => isCheckpoint(file) && !isSideFile(file));
+  const ggufs = files.filter((file) => isGguf(file) && !isLaterShard(file));
   if (wanted !== undefined) {
     const file = wanted.replace(/^\.\//, '');
-    const known = [...graphs, ...checkpoints];
+    const known = [...graphs, ...checkpoints, ...ggufs];
     if (known.includes(file)) return file;
     throw new SetupError(`${where} has no graph "${wanted}". Check \`file\`. ${suggest(file, known)}`);
   }
@@ -75,6 +88,11 @@ export function pickGraph(files: readonly string[], wanted: string | undefined, 
   }
   const checkpoint = findCheckpoint(files);
   if (checkpoint) return checkpoint;
+  if (ggufs.length > 1)
+    throw new SetupError(
+      `${where} has several GGUF files: ${clip(ggufs.join(', '), 400)}. Choose one with \`file\`.`,
+    );
+  if (ggufs[0]) return ggufs[0];
   const fix = files.includes('adapter_config.json')
     ? 'Merge its adapter into the model, and save that'
     : checkpoints.length > 0

@@ -9,10 +9,10 @@ import { HANDLER_MODULES, PYTHON_MODULE, pickGraph, sideFolders } from './layout
 import type { Located } from './source.ts';
 import { locateForTransformers } from './transformers.ts';
 
-const KINDS = 'A source is an .onnx file, a .py file, a folder, or hf:owner/repo.';
+const KINDS = 'A source is an .onnx file, a .gguf file, a .py file, a folder, or hf:owner/repo.';
 
 function locateFile({ source, file }: ModelSettings): Located {
-  if (!/\.(onnx|py)$/i.test(source) && !isCheckpoint(source))
+  if (!/\.(onnx|gguf|py)$/i.test(source) && !isCheckpoint(source))
     throw new SetupError(`Cannot serve ${source}. ${KINDS}`);
   if (file !== undefined) {
     throw new SetupError(`\`file\` chooses within a folder, but ${source} is a file. Remove \`file\`.`);

@@ -15,6 +15,7 @@ import { inferTask } from './infer-task.ts';
 import { VOCABULARY_FILES } from './layout.ts';
 import { locateLocal } from './local.ts';
 import { findMentionedFiles } from './mentioned-files.ts';
+import { locateCommand, refuseServerSettings, resolveServer, runsInServer } from './server.ts';
 import type { Located, ResolveOptions } from './source.ts';
 import { readStamp } from './stamps.ts';
 import { isPipelineTask } from './transformers.ts';
@@ -103,6 +104,7 @@ function companionsOf(
 }
 
 async function locate(settings: ModelSettings, options: ResolveOptions): Promise<Located> {
+  if (settings.command) return locateCommand(settings, options);
   if (!settings.source.startsWith('hf:')) return locateLocal(settings);
   const { locateOnHub } = await import('./hub.ts');
   return locateOnHub(settings, options);
@@ -119,6 +121,8 @@ async function requireUnchanged(digests: [file: string, digest: string][], { sig
 
 async function resolve(name: string, given: ModelSettings, options: ResolveOptions): Promise<ResolvedModel> {
   const located = await locate(given, options);
+  if (runsInServer(given, located)) return resolveServer(name, given, located, options);
+  refuseServerSettings(given);
   const { path, folders } = located;
   const settings = located.handler ? { ...given, handler: given.handler ?? located.handler } : given;
   const isPython = /\.py$/i.test(path) || located.transformers !== undefined;

@@ -17,7 +17,20 @@ export function versionOf(
 ): Promise<string> {
   const { pooling = null, normalize = null, max_tokens = null, top_k = null, options } = settings;
   const features = settings.features && { features: settings.features };
-  const shaping = { name, task, digests, pooling, normalize, max_tokens, top_k, options, ...features };
+  const { command = null, endpoint = null } = settings;
+  const server = (command ?? endpoint) && { command, endpoint };
+  const shaping = {
+    name,
+    task,
+    digests,
+    pooling,
+    normalize,
+    max_tokens,
+    top_k,
+    options,
+    ...features,
+    ...server,
+  };
   // Left out when there are none, so that such a model keeps the version that earlier releases gave it.
   return sha256Hex(stringifyJson(inKeyOrder(derivations.length > 0 ? { ...shaping, derivations } : shaping)));
 }

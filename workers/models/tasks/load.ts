@@ -4,6 +4,7 @@ import type { Task, TaskContext } from './task.ts';
 /** Imports only the task in use, so that no slice pays for a tokenizer or an image library it does not need. */
 async function importTask(context: TaskContext): Promise<Task> {
   const { model, engine } = context;
+  if (engine.call) return (await import('./server/task.ts')).serverTask(model, engine.call);
   if (model.settings.handler && engine.stream)
     throw new SetupError(
       'A `handler` cannot be used with a model that streams. Move its work into stream().',

@@ -8,7 +8,7 @@ import type { Engine } from '../../engine/engine.ts';
 
 export interface TaskContext {
   model: ResolvedModel;
-  engine: Pick<Engine, 'signature' | 'takesJson' | 'examples' | 'stream'>;
+  engine: Pick<Engine, 'signature' | 'takesJson' | 'examples' | 'stream' | 'call'>;
   /** `webhooks.allow`, for image URLs. */
   allow: string[];
   log: Log;
