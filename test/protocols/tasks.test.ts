@@ -69,6 +69,10 @@ describe('OpenAI', () => {
     expect([status, body.error]).toMatchObject([400, { message: expect.stringContaining(reason), param }]);
   });
 
+  test('`prompt_name` reaches the model', async () => {
+    expect((await embeddings({ prompt_name: 'query' })).body.error.message).toContain('no prompt "query"');
+  });
+
   test("never passes off another kind of answer from the user's code as vectors", async () => {
     expect((await embeddings({ model: 'echo' })).status).toBe(400);
   });

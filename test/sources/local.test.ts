@@ -40,6 +40,7 @@ test.each([
   ['tensor', text('BertModel'), { task: 'tensor' }],
   ['embedding', text('BertModel')],
   ['embedding', { ...text('MPNetForMaskedLM'), 'modules.json': '[]' }],
+  ['embedding', { ...text('BertForQuestionAnswering'), 'modules.json': '[]' }],
   ['rerank', text('BertForSequenceClassification', { id2label: { 0: 'LABEL_0' } })],
   ['text-classification', text('BertForSequenceClassification')],
   [

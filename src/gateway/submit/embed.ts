@@ -25,8 +25,8 @@ export interface Texts {
   count: number;
 }
 
-export const packTexts = (texts: string[]): Texts => ({
-  payload: encodeJson({ text: texts }),
+export const packTexts = (texts: string[], promptName?: string | null): Texts => ({
+  payload: encodeJson({ text: texts, prompt_name: promptName ?? undefined }),
   count: texts.length,
 });
 

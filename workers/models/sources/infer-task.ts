@@ -33,10 +33,12 @@ export async function inferTask(folders: string[], path = ''): Promise<TaskName>
     const ranks = tag === 'text-ranking' || config?.problem_type !== 'regression';
     return scoresOnly && ranks ? 'rerank' : 'text-classification';
   }
+  // An embedding model may keep the architecture of the checkpoint that it was trained from.
+  if (has('modules.json') || tag === 'sentence-similarity' || tag === 'feature-extraction')
+    return 'embedding';
   if (architecture.endsWith('ForTokenClassification')) return 'token-classification';
   if (architecture.endsWith('ForQuestionAnswering')) return 'question-answering';
-  const embeds = has('modules.json') || tag === 'sentence-similarity' || tag === 'feature-extraction';
   // An exported language model gives logits, but a built one is the encoder alone.
   if (isBuilt && /(^|ForMaskedLM|ForPreTraining)$/.test(architecture)) return 'embedding';
-  return embeds || /(?<!Head)Model$/.test(architecture) ? 'embedding' : 'tensor';
+  return /(?<!Head)Model$/.test(architecture) ? 'embedding' : 'tensor';
 }

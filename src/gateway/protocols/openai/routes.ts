@@ -28,8 +28,11 @@ function shortened(vector: Float32Array, dimensions: number): Float32Array {
 }
 
 export function decodeEmbeddingsRequest(body: Uint8Array) {
-  const { input, model, dimensions, encoding_format } = validate(embeddingsRequestSchema, parseJson(body));
-  return { texts: packTexts(input), model, dimensions, encoding_format };
+  const { input, model, dimensions, encoding_format, prompt_name } = validate(
+    embeddingsRequestSchema,
+    parseJson(body),
+  );
+  return { texts: packTexts(input, prompt_name), model, dimensions, encoding_format };
 }
 
 async function createEmbeddings(c: Context, gateway: Gateway): Promise<Response> {

@@ -22,6 +22,7 @@ export const embeddingsRequestSchema = z.object(
       )
       .refine((texts) => texts.length > 0, { error: 'at least one text' })
       .describe('A text, or a list of texts.'),
+    prompt_name: text("a prompt's name").nullish().describe("One of the model's own prompts."),
     encoding_format: z.enum(['float', 'base64'], { error: '"float" or "base64"' }).nullish(),
     dimensions: z
       .int({ error: 'a whole number' })

@@ -20,10 +20,17 @@ export async function shardsOf(checkpoint: string): Promise<string[]> {
   return [...new Set(Object.values(index.weight_map))].sort().map((name) => join(folder, name));
 }
 
-/** Needs only the config.json beside `checkpoint`, so a model can be refused before its weights are downloaded. */
+const namesTokenizer = z.object({ tokenizer_class: z.string().nullish() });
+
+/** Needs only the settings beside `checkpoint`, so a model can be refused before its weights are downloaded. */
 export async function readNetwork(checkpoint: string, { ignore_config }: ModelSettings): Promise<Network> {
-  return describeNetwork(
-    await readModelJson([dirname(checkpoint)], 'config.json', z.unknown()),
-    ignore_config,
-  );
+  const folders = [dirname(checkpoint)];
+  const network = describeNetwork(await readModelJson(folders, 'config.json', z.unknown()), ignore_config);
+  const { family, sizes } = network;
+  if (family.tokenTypes !== 'first' || sizes.tokenTypes === 1) return network;
+  // Some RoBERTas are trained with BERT's tokenizer, which marks the second text of a pair.
+  const tokenizerIn = async (file: string) =>
+    (await readModelJson(folders, file, namesTokenizer))?.tokenizer_class;
+  const tokenizer = (await tokenizerIn('tokenizer_config.json')) ?? (await tokenizerIn('config.json'));
+  return tokenizer?.startsWith('Bert') ? { ...network, family: { ...family, tokenTypes: 'input' } } : network;
 }
