@@ -46,13 +46,13 @@ local newJobs, admitted = {}, {}
 
 -- Whether the job would take room that is kept for other targets. It is kept from every long backlog,
 -- and not only from one that has no worker, because a worker may stop after the queue has filled.
-local function takesKeptRoom(target, bytes, limit)
+local function takesKeptRoom(target, bytes, limit, isRetry)
   local kept = limit * KEPT_SHARE
   if bytesOf('*') + bytes <= limit - kept or bytes > limit then return false end
   if redis.call('HLEN', prefix .. 'models') + redis.call('HLEN', prefix .. 'upstreams') < 2 then return false end
   local queued = queuedIn(target) + (newJobs[target] or 0)
   if queued == 0 or (queued * bytes < kept / 2 and isServed(target)) then return false end
-  return not makeSpace('*', bytes, limit - kept)
+  return not makeSpace('*', bytes, limit - kept, isRetry)
 end
 
 local function admit(entry, payload, order)
@@ -77,18 +77,20 @@ local function admit(entry, payload, order)
   slot.delayUs = slot.delayUs + (entry.delayMs or 0) * 1000
   local plan = allowance.limits and keyLimits.plan(job, allowance, slot.delayUs)
   if plan and plan.refused then return plan end
-  -- In a full queue a retry takes the room of the input that it copies, and not that of one still to be retried.
-  if original and original.keepsInput then rankInput(original, 0) end
 
   -- The input makes way for the result, unless it is small enough to be kept and echoed.
   -- However large results have been, a job must fit an empty queue.
   local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
   local resultBytes = math.ceil(math.min(job.rows * paceOf(job.target).rowBytes, reserveMax))
   local bytes = OVERHEAD_BYTES + (job.metadataBytes or 0) + (job.echo and inputBytes + resultBytes or math.max(inputBytes, resultBytes))
-  local bound, limit = boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes)
+  -- In a full queue a retry takes the room of the input that it copies, and not that of one still to be retried.
+  -- That input goes only once the retry is sure to be accepted.
+  local isRetry = entry.retries ~= nil
+  local copiedBytes = original and original.keepsInput and not original.retriedAs and original.inputBytes or 0
+  local bound, limit = boundPassed(job.owner, bytes - copiedBytes, allowance.maxBytes, request.maxBytes, isRetry)
   if bound then return full(bound, limit, job, bytes) end
   limit = queueLimit(request.maxBytes)
-  if takesKeptRoom(job.target, bytes, limit) then
+  if takesKeptRoom(job.target, bytes - copiedBytes, limit, isRetry) then
     local refusal = full(limit < request.maxBytes and 'maxmemory' or 'queue', limit, job, bytes)
     refusal.isRestKept = true
     return refusal
@@ -110,6 +112,8 @@ local function admit(entry, payload, order)
   if original then
     original.retriedAs = job.id
     saveJob(original)
+    if original.keepsInput then rankInput(original, 0) end
+    boundPassed(job.owner, bytes, allowance.maxBytes, request.maxBytes, true)
   end
   if job.idempotencyKey then redis.call('SET', job.idempotencyKey, job.id) end
   charge(job, bytes)
