@@ -150,7 +150,7 @@ for (const [action, description] of [
   ['retry', 'submit jobs again: those named, or the errors that match and have not been retried'],
   ['cancel', 'cancel jobs: those named, or the unfinished ones that match'],
 ] as const) {
-  withFilters(jobs.command(action))
+  const command = withFilters(jobs.command(action))
     .description(description)
     .argument('[ID...]', "the jobs' ids, in place of filters")
     .option('--all', 'with no filter')
@@ -159,6 +159,7 @@ for (const [action, description] of [
     .action(async (ids, flags) => {
       process.exitCode = await (await import('./commands/jobs.ts')).act(action, ids, flags, environment);
     });
+  if (action === 'retry') command.option('--safe-to-repeat', 'also calls that an upstream may have acted on');
 }
 
 for (const [action, description] of [

@@ -36,6 +36,8 @@ export interface NewJob {
   estimate?: TokenEstimate;
   /** How long it has already waited, which keeps its place in line. */
   waitedMs?: number;
+  /** How long the caller of a relayed prediction waits for it. An outage holds it after that. */
+  awaitedMs?: number;
   /** Puts its start off, beyond what its key's rate does. */
   delayMs?: number;
   /** The job whose input this one has. With `onlyOnce`, an earlier retry of it refuses this one. */

@@ -96,6 +96,8 @@ interface StoredFacts {
   hasInput?: boolean;
   /** The status of an upstream's last reply, once the job is final. */
   replyStatus?: number;
+  /** It was last sent as a call that the relay would not repeat by itself. */
+  unrepeatable?: true;
   /** The latest job that was made from its input. */
   retriedAs?: string;
   /** How often it was tried and went back to the queue. */
@@ -134,6 +136,10 @@ export interface Job extends StoredFacts {
 
 export const isFinal = (job: Pick<Job, 'state'>): boolean =>
   job.state !== 'queued' && job.state !== 'running';
+
+/** The upstream may have acted on it, and nothing says whether it did. A call that was given up was turned away. */
+export const hasUnknownOutcome = ({ unrepeatable, state, report }: Job): boolean =>
+  Boolean(unrepeatable) && state !== 'succeeded' && report?.code !== 'upstream_failed';
 
 export const retriedAlready = () => new SluiceError('conflict', 'It has been retried already.');
 

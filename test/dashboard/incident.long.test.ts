@@ -91,6 +91,19 @@ test('every job can be reached by paging', async () => {
   expect(await page.getByRole('link', { name: 'Older' }).count()).toBe(0);
 });
 
+test('a call that may have been acted on is retried only once that is said to be safe', async () => {
+  upstream.answer = (_, response) => response.destroy();
+  await app.post('/relay/vendor/v1/pay', {}, { 'x-request-id': 'doubtful' });
+  upstream.answer = answerChat;
+  await page.visit('jobs?request_id=doubtful');
+  await page.button('Retry all…').click();
+  await page.shows('dialog', /nothing to retry.*1 left out: The upstream may have acted/s);
+  await page.getByLabel('It is safe to repeat the 1 call').check();
+  await page.button('Retry 1 job').click();
+  await page.shows('dialog', 'Retried 1 job');
+  await page.keyboard.press('Enter');
+});
+
 test("a paused model's backlog grows and outlives a reload, and one key's part of it is canceled", async () => {
   await page.visit('');
   await page.getByRole('link', { name: 'tiny', exact: true }).click();

@@ -1,6 +1,7 @@
 // One claimed job, from its permit to its outcome.
 
 import type { SluiceError } from '../../src/core/errors.ts';
+import { refusalOfCall } from '../../src/core/relay/allow.ts';
 import { decodeMessage, encodeMessage, type UpstreamRequest } from '../../src/core/relay/message.ts';
 import type { Cost, Limit } from '../../src/core/relay/pacing.ts';
 import { limitPassedBy, limitsAt, modelNameOf, refusalOfCost } from '../../src/core/relay/pool.ts';
@@ -43,7 +44,7 @@ function spanEndOf(result: SendResult, { endpoint }: Permit) {
 
 export class UpstreamCall {
   readonly applicant: Applicant;
-  /** The gateway has checked the cost, but perhaps against limits that have changed since. */
+  /** The gateway has checked the call, but perhaps against settings that have changed since. */
   readonly refusal: SluiceError | undefined;
   /** Permits that ran out before the call could be written. */
   lapses = 0;
@@ -70,7 +71,7 @@ export class UpstreamCall {
       if (limitPassedBy(least, limits)) excluded[endpoint.name] = true;
       else this.#limits.set(endpoint.name, limits);
     }
-    this.refusal = refusalOfCost(least, entry, model);
+    this.refusal = refusalOfCall(this.#call, entry) ?? refusalOfCost(least, entry, model);
     const repeatable = isRepeatable(this.#call.method, settings);
     this.applicant = {
       id: job.id,

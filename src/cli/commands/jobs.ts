@@ -18,7 +18,7 @@ type FilterFlags = Flags &
     createdAfter?: string;
     createdBefore?: string;
   };
-type ActionFlags = FilterFlags & { all?: boolean; dryRun?: boolean; yes?: boolean };
+type ActionFlags = FilterFlags & { all?: boolean; dryRun?: boolean; yes?: boolean; safeToRepeat?: boolean };
 type Action = 'retry' | 'cancel';
 
 /** A bulk action's reply comes within `server.max_wait`, which may have been raised. */
@@ -127,18 +127,18 @@ export function act(
   if (ids.length === 0 && !isByFilter)
     throw new SetupError(`Say which jobs to ${action}: their ids, a filter such as --model NAME, or --all.`);
 
+  const actOnAll = (client: Client, isDryRun?: boolean) =>
+    actOnMatches(client, action, { ...filters, safe_to_repeat: flags.safeToRepeat, dry_run: isDryRun });
+
   async function run(client: Client): Promise<number> {
     if (ids.length > 0) return actOnEach(client, action, ids, flags);
     if (process.stdin.isTTY && !flags.yes && !flags.dryRun) {
       // A yes covers only the jobs that there were when it was asked for.
       filters.created_before ??= new Date().toISOString();
-      const { count } = await actOnMatches(client, action, { ...filters, dry_run: true });
+      const { count } = await actOnAll(client, true);
       if (count > 0 && !(await isConfirmed(`This will ${action} ${counted(count, 'job')}. Go on?`))) return 1;
     }
-    const { cursor: _, ...outcome } = await actOnMatches(client, action, {
-      ...filters,
-      dry_run: flags.dryRun,
-    });
+    const { cursor: _, ...outcome } = await actOnAll(client, flags.dryRun);
     if (flags.json) printJson(outcome);
     else
       console.log(

@@ -1,5 +1,8 @@
 // An upstream's `allow`: the only methods and paths that may be sent to it.
 // A path is compared as it is spelt and sent, so no other spelling of a forbidden one can match.
+import { SluiceError } from '../errors.ts';
+import { clip, quote } from '../text.ts';
+import type { UpstreamEntry } from './entry.ts';
 import type { UpstreamRequest } from './message.ts';
 
 const rule = /^(\*|[A-Za-z]+) +(\/[^\s?#]*)$/;
@@ -32,4 +35,18 @@ export function isAllowed(
     const [, verb = '', pattern = ''] = rule.exec(text.trim()) ?? [];
     return ['*', method].includes(verb.toUpperCase()) && patternOf(pattern).test(path || '/');
   });
+}
+
+export function refusalOfCall(
+  call: UpstreamRequest,
+  { name, allow }: UpstreamEntry,
+): SluiceError | undefined {
+  if (!allow || isAllowed(allow, call)) return undefined;
+  const bound = `upstreams.${name}.allow`;
+  const allowed = clip(allow.join(', '), 500) || 'nothing';
+  return new SluiceError(
+    'forbidden',
+    `${quote(`${call.method} ${call.path}`)} is not relayed. ${bound} allows: ${allowed}. A path must be spelt the same, and the method not overridden.`,
+    { bound },
+  );
 }

@@ -1,6 +1,6 @@
 // Retrying or cancelling all the jobs that match a filter, in steps between which Redis serves everyone else.
 import { type ErrorCode, SluiceError } from '../../core/errors.ts';
-import { type Job, retriedAlready } from '../../core/job.ts';
+import { hasUnknownOutcome, type Job, retriedAlready } from '../../core/job.ts';
 import {
   finalStates,
   type JobFilter,
@@ -16,12 +16,19 @@ import { contextOfRetry, retryJob } from './retry.ts';
 export interface BulkRequest {
   filter: JobFilter;
   isDryRun: boolean;
+  isSafeToRepeat?: boolean;
   cursor?: string | null;
 }
 
 const PAGE = { size: 128, detail: 'records', oldestFirst: true } as const;
 /** A refusal's text may name sizes and times, so those of one code count together. */
 const kindOf = ({ code, message }: SluiceError): ErrorCode | string => (code === 'conflict' ? message : code);
+
+const mayHaveActed = () =>
+  new SluiceError(
+    'conflict',
+    'The upstream may have acted on the call. To send it again all the same, set safe_to_repeat (--safe-to-repeat).',
+  );
 
 /** Takes steps until none is left, or the caller has been held for as long as it may be. */
 async function inSteps(
@@ -69,6 +76,7 @@ export async function retryAll(context: SubmitContext, request: BulkRequest): Pr
     try {
       if (job.retriedAs) throw retriedAlready();
       contextOfRetry(context, job);
+      if (hasUnknownOutcome(job) && !request.isSafeToRepeat) throw mayHaveActed();
       if (!request.isDryRun) await retryJob({ ...context, idempotencyKey: undefined }, job.id, true);
       return true;
     } catch (error) {

@@ -61,6 +61,10 @@ export const bulkSchema = filtersSchema.extend({
   cursor: matching(/^\d{1,16}-\d{1,16}$/, 'the cursor of an earlier reply').nullish(),
 });
 
+export const bulkRetrySchema = bulkSchema.extend({
+  safe_to_repeat: flag.optional().describe('Also retry calls that an upstream may have acted on.'),
+});
+
 export function validateStrictly<T>(schema: z.ZodType<T> & { shape: object }, value: unknown): T {
   const known = Object.keys(schema.shape);
   const unknown = Object.keys(isJsonObject(value) ? value : {}).find((field) => !known.includes(field));

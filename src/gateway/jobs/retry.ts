@@ -18,8 +18,8 @@ export function contextOfRetry(context: SubmitContext, job: Job): SubmitContext 
   if (!isFinal(job)) throw new SluiceError('conflict', 'The job has not finished. Cancel it, or wait.');
   if (!job.hasInput) throw inputIsGone();
   const caller = callerNamed(context.config, job.owner);
-  if (!caller)
-    throw new SluiceError('conflict', `The job's key, ${quote(job.owner)}, is no longer configured.`);
+  if (!caller || caller.metricsOnly)
+    throw new SluiceError('conflict', `The job's key, ${quote(job.owner)}, may no longer submit jobs.`);
   // One search then finds the request and all its retries.
   const requestId = job.spec.requestId ?? context.tracing.requestId;
   return { ...context, caller, tracing: { ...context.tracing, requestId } };
@@ -34,8 +34,8 @@ export async function retryJob(asker: SubmitContext, id: string, onlyOnce = fals
   const name = targetName(job.target);
   const same = {
     pollable: true,
-    // Nobody waits for a plain call any more.
-    priority: job.isPlain ? 'low' : job.priority,
+    // These were urgent only while their callers waited.
+    priority: job.isPlain || format === 'http' ? 'low' : job.priority,
     webhook: webhook?.url,
     metadata,
     retries: { id, onlyOnce },

@@ -1,6 +1,7 @@
 // /v1/admin/predictions: every key's jobs, for the operator.
 
 import type { Context } from 'hono';
+import type { z } from 'zod';
 import { invalidInput, SluiceError } from '../../core/errors.ts';
 import type { Job } from '../../core/job.ts';
 import { parseJson } from '../../core/json.ts';
@@ -11,7 +12,7 @@ import { readBody } from '../http/body.ts';
 import { readSubmitContext } from '../http/context.ts';
 import { originOf } from '../http/reply.ts';
 import { cancelAll, retryAll } from '../jobs/bulk.ts';
-import { bulkSchema, filterOf, listSchema, validateStrictly } from '../jobs/filters.ts';
+import { bulkRetrySchema, bulkSchema, filterOf, listSchema, validateStrictly } from '../jobs/filters.ts';
 import { listJobs } from '../jobs/list.ts';
 import { detailOf, summaryOf } from '../jobs/views.ts';
 import { idIn, RouteGroup } from '../openapi/route-group.ts';
@@ -23,7 +24,7 @@ async function listAll(c: Context, gateway: Gateway) {
   return { previous: null, next, total: total ?? null, results };
 }
 
-async function actOnAll(c: Context, gateway: Gateway, act: typeof retryAll) {
+async function actOnAll(c: Context, gateway: Gateway, act: typeof retryAll, schema: typeof bulkSchema) {
   const context = readSubmitContext(c, gateway);
   const body = await readBody(c, gateway, context.caller.name);
   // To ignore a filter here would be to touch more jobs than were meant.
@@ -32,14 +33,24 @@ async function actOnAll(c: Context, gateway: Gateway, act: typeof retryAll) {
   if (body.length > SMALL_BYTES) throw invalidInput('body', 'a few filters', formatBytes(body.length));
   const {
     dry_run = false,
+    safe_to_repeat,
     cursor,
     ...filters
-  } = validateStrictly(bulkSchema, body.length > 0 ? parseJson(body) : undefined);
-  return act(context, { filter: filterOf(filters), isDryRun: dry_run, cursor });
+  } = validateStrictly<z.output<typeof bulkRetrySchema>>(
+    schema,
+    body.length > 0 ? parseJson(body) : undefined,
+  );
+  return act(context, {
+    filter: filterOf(filters),
+    isDryRun: dry_run,
+    isSafeToRepeat: safe_to_repeat,
+    cursor,
+  });
 }
 
 const listing = { query: listSchema, reply: 'jobPage' } as const;
-const inBulk = { body: bulkSchema, reply: 'bulkOutcome' } as const;
+const canceling = { body: bulkSchema, reply: 'bulkOutcome' } as const;
+const retrying = { ...canceling, body: bulkRetrySchema };
 
 export function jobRoutes(gateway: Gateway): RouteGroup {
   const summary = (c: Context, job: Job) => summaryOf(job, originOf(c, gateway));
@@ -50,11 +61,14 @@ export function jobRoutes(gateway: Gateway): RouteGroup {
     .json('GET /v1/admin/predictions/:id', "Any key's job, with its attempts", 'jobDetail', async (c) =>
       detailOf(await gateway.store(c).read(idIn(c), null), originOf(c, gateway)),
     )
-    .json('POST /v1/admin/predictions/retry', 'Retry the finished jobs that match, once each', inBulk, (c) =>
-      actOnAll(c, gateway, retryAll),
+    .json(
+      'POST /v1/admin/predictions/retry',
+      'Retry the finished jobs that match, once each',
+      retrying,
+      (c) => actOnAll(c, gateway, retryAll, retrying.body),
     )
-    .json('POST /v1/admin/predictions/cancel', 'Cancel the unfinished jobs that match', inBulk, (c) =>
-      actOnAll(c, gateway, cancelAll),
+    .json('POST /v1/admin/predictions/cancel', 'Cancel the unfinished jobs that match', canceling, (c) =>
+      actOnAll(c, gateway, cancelAll, canceling.body),
     )
     .json('POST /v1/admin/predictions/:id/cancel', "Cancel any key's prediction", 'jobSummary', async (c) =>
       summary(c, await gateway.store(c).cancel(idIn(c), null)),

@@ -4,10 +4,10 @@ import { SluiceError } from '../../core/errors.ts';
 import { type Target, type TokenEstimate, targetName } from '../../core/job.ts';
 import { refusalOfModels } from '../../core/keys/named-models.ts';
 import { usageModelOf } from '../../core/keys/usage.ts';
-import { isAllowed } from '../../core/relay/allow.ts';
+import { refusalOfCall } from '../../core/relay/allow.ts';
 import { decodeMessage, type UpstreamRequest } from '../../core/relay/message.ts';
 import { assessCall } from '../../core/relay/vendors/assess.ts';
-import { clip, quote } from '../../core/text.ts';
+import { clip } from '../../core/text.ts';
 import { withCatalogue } from './catalogue.ts';
 import type { SubmitContext } from './context.ts';
 
@@ -24,15 +24,9 @@ export function mostTokensOf(call: UpstreamRequest): TokenEstimate {
 
 function checkAllowed({ store }: SubmitContext, name: string, call: UpstreamRequest): Promise<void> {
   return withCatalogue(store, ({ upstreams }) => {
-    const allow = upstreams.find((upstream) => upstream.name === name)?.allow;
-    if (!allow || isAllowed(allow, call)) return;
-    const bound = `upstreams.${name}.allow`;
-    const allowed = clip(allow.join(', '), 500) || 'nothing';
-    throw new SluiceError(
-      'forbidden',
-      `${quote(`${call.method} ${call.path}`)} is not relayed. ${bound} allows: ${allowed}. A path must be spelt the same, and the method not overridden.`,
-      { bound },
-    );
+    const entry = upstreams.find((upstream) => upstream.name === name);
+    const refusal = entry && refusalOfCall(call, entry);
+    if (refusal) throw refusal;
   });
 }
 

@@ -161,6 +161,7 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     group: request.group,
     estimate,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
+    awaitedMs: pollable && request.spec.format === 'http' ? wait?.timeoutMs : undefined,
     delayMs,
     retries,
     // A shared result would come before its time.

@@ -68,6 +68,7 @@ export class Admission {
       cache: job.cache,
       group: job.group,
       estimate: job.estimate,
+      awaitedMs: job.awaitedMs,
       queueBytesMax: spec.streamToken ? this.settings.max_bytes : undefined,
       ownerBytesMax: spec.streamToken ? allowance.maxBytes : undefined,
     };

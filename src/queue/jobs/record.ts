@@ -25,6 +25,7 @@ export interface NewRecord {
   cache?: NewJob['cache'];
   group?: string;
   estimate?: NewJob['estimate'];
+  awaitedMs?: number;
   /** Its result need not be stored: see scripts/finish.lua. */
   rerunnable?: true;
   /** The bounds that its chunks count towards, which its worker does not know. */
@@ -34,7 +35,7 @@ export interface NewRecord {
 
 export interface JobRecord
   extends NewRecord,
-    Pick<Job, 'replyStatus' | 'retriedAs' | 'retries' | 'earlierAttempts' | 'deliveries'> {
+    Pick<Job, 'replyStatus' | 'unrepeatable' | 'retriedAs' | 'retries' | 'earlierAttempts' | 'deliveries'> {
   state: JobState;
   attempts: number;
   createdAt: number;
@@ -43,6 +44,8 @@ export interface JobRecord
   startedAt?: number;
   finishedAt?: number;
   inputBytes: number;
+  /** A relayed call has had its permit, in this attempt. */
+  isSent?: true;
   /** It has ended in an error, and its input is still there. */
   keepsInput?: true;
   outputBytes?: number;
@@ -89,6 +92,7 @@ export function jobOf({ job, position, estimatedWaitMs, input, output }: View, a
     inputBytes: job.inputBytes,
     hasInput: job.finishedAt === undefined || job.echo || job.keepsInput,
     replyStatus: job.replyStatus,
+    unrepeatable: job.unrepeatable,
     retriedAs: job.retriedAs,
     retries: job.retries,
     earlierAttempts: job.earlierAttempts,

@@ -52,10 +52,8 @@ local function grant(call, route)
   if call.isCostly then recordUnanswered(endpoint) end
   upstream.record.turn = (upstream.record.turn or 0) + 1
   endpoint.record.turn = upstream.record.turn
-  if not call.repeatable then
-    job.unrepeatable = true
-    saveJob(job)
-  end
+  job.isSent, job.unrepeatable = true, not call.repeatable or nil
+  saveJob(job)
   return {
     at = now, endpoint = route.name, bucket = call.bucket, owner = call.owner, model = call.model,
     epoch = record.epoch, spent = spent, isProbe = isProbe, passes = route.passes,
@@ -116,12 +114,25 @@ end
 -- Only the first of a lane's calls stands in the line, so that one key's flood does not fill it.
 local ahead, waitingLanes = {}, {}
 
+local function hasOutlivedWait(job)
+  return job.priority == 'high' and job.awaitedMs and job.createdAt + job.awaitedMs <= now
+end
+
+-- Nobody waits to be told of the outage, so it holds the job like any other.
+local function putInBackground(job)
+  detach(job)
+  job.priority = 'low'
+  requeue(job)
+  return false
+end
+
 local function consider(waiter, call)
   local lane = laneOf(call.job)
   local first = waitingLanes[lane]
   if first then return { lane = lane, waitMs = first.waitMs, isFollower = true } end
   local routes = routesOf(plan, call)
   local route, askInMs = chooseRoute(routes, call, ahead)
+  if #route.outages > 0 and hasOutlivedWait(call.job) then return putInBackground(call.job) end
   if route.waitMs == 0 and not route.isBlocked then return { permit = grant(call, route) } end
 
   waiter.askedAt, waiter.cost, waiter.endpoint, waiter.bucket = now, call.cost, route.name, call.bucket

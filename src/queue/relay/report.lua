@@ -68,7 +68,7 @@ local function learnHealth()
 end
 
 local function updateJob(job, reply)
-  if not request.wasSent then job.unrepeatable = nil end
+  if not request.wasSent then job.isSent, job.unrepeatable = nil, nil end
   if reply then
     redis.call('SET', outputKey(job.id), reply)
     charge(job, job.bytes + #reply - (job.outputBytes or 0))

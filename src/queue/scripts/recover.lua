@@ -11,7 +11,7 @@ local function requeue(job, cause)
     job.retries = (job.retries or 0) + 1
     addToHistory(job, 'earlierAttempts', { startedAt = job.startedAt, endedAt = now, error = cause })
   end
-  job.state, job.turn, job.startedAt, job.unrepeatable = 'queued', nil, nil, nil
+  job.state, job.turn, job.startedAt, job.isSent, job.unrepeatable = 'queued', nil, nil, nil, nil
   enterLanes({ job })
   saveJob(job)
 end

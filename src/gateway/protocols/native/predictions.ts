@@ -2,10 +2,11 @@
 
 import type { Context } from 'hono';
 import { z } from 'zod';
+import { decodeText } from '../../../core/bytes.ts';
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
 import { encodeJson, parseJson } from '../../../core/json.ts';
 import { predictionOf } from '../../../core/prediction.ts';
-import { clip } from '../../../core/text.ts';
+import { clip, formatBytes } from '../../../core/text.ts';
 import type { Gateway } from '../../gateway.ts';
 import { authenticate } from '../../http/auth.ts';
 import { readBody } from '../../http/body.ts';
@@ -126,6 +127,9 @@ async function readInput(c: Context, gateway: Gateway): Promise<Response> {
 
 async function retry(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway);
+  const body = await readBody(c, gateway, context.caller.name);
+  if (body.length > 64 || !/^\s*(\{\s*\})?\s*$/.test(decodeText(body)))
+    throw invalidInput('body', 'none, since a retry changes nothing of its job', formatBytes(body.length));
   const { job, headers } = await retryJob(context, idIn(c));
   const prediction = predictionFor(context.caller, job, context.origin);
   return jsonReply(prediction, 201, { ...headers, location: prediction.urls.get });

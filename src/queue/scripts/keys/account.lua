@@ -12,7 +12,9 @@ local function figureIn(report, pattern)
 end
 
 account = function(job, state)
-  if not job.startedAt then return job.metering and keyLimits.correct(job) end
+  -- A worker holds a relayed call while it waits for a permit.
+  local isUnsent = not job.isSent and state ~= 'succeeded' and string.sub(job.target, 1, 9) == 'upstream.'
+  if not job.startedAt or isUnsent then return job.metering and keyLimits.correct(job) end
   local report, estimate = job.report or '', job.estimate
   local input, output = figureIn(report, '"tokens":(%d+)'), figureIn(report, '"outputTokens":(%d+)')
   local isErrorReply = (job.replyStatus or 0) >= 400

@@ -30,6 +30,8 @@ interface Plan {
   filter: Query;
   description: string;
   outcome: Outcome;
+  /** With the calls that an upstream may have acted on. */
+  repeating: Outcome;
 }
 
 interface Outcome {
@@ -56,12 +58,12 @@ async function planFor(verb: Verb, open: Query): Promise<Plan> {
   const [newest] = (await call<JobPage>(withQuery('v1/admin/predictions', { limit: '1' }))).results;
   const created_before = new Date(Date.parse(newest?.created_at ?? '1970') + 1).toISOString();
   const filter = { created_before, ...open };
-  return {
-    verb,
-    filter,
-    description: describeFilter(open),
-    outcome: await apply(verb, { ...filter, dry_run: true }),
-  };
+  const outcome = await apply(verb, { ...filter, dry_run: true });
+  const repeating =
+    outcome.skipped.size > 0
+      ? await apply(verb, { ...filter, dry_run: true, safe_to_repeat: true })
+      : outcome;
+  return { verb, filter, description: describeFilter(open), outcome, repeating };
 }
 
 const Skipped = ({ outcome }: { outcome: Outcome }) => (
@@ -79,7 +81,9 @@ function Confirmation({ plan, onClose }: { plan: Plan; onClose(): void }) {
   const [done, setDone] = useState<Outcome>();
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const { label, done: past, effect, none } = verbs[plan.verb];
-  const outcome = done ?? plan.outcome;
+  const [repeats, setRepeats] = useState(false);
+  const doubtful = plan.repeating.count - plan.outcome.count;
+  const outcome = done ?? (repeats ? plan.repeating : plan.outcome);
   const jobs = counted(outcome.count, 'job');
   const isAsking = !done && outcome.count > 0;
   const closer = useRef<HTMLButtonElement>(null);
@@ -94,8 +98,16 @@ function Confirmation({ plan, onClose }: { plan: Plan; onClose(): void }) {
           ? `Matching: ${plan.description}.`
           : 'There is no filter, so this covers every key and target.'}
       </p>
-      {!done && <p class="muted">{isAsking ? effect : none}</p>}
+      {!done && <p class="muted">{isAsking || doubtful > 0 ? effect : none}</p>}
       <Skipped outcome={outcome} />
+      {!done && doubtful > 0 && (
+        <p>
+          <label>
+            <input type="checkbox" checked={repeats} onChange={() => setRepeats(!repeats)} /> It is safe to
+            repeat the {counted(doubtful, 'call')} that the upstream may have acted on
+          </label>
+        </p>
+      )}
       <div class="controls">
         <button ref={closer} type="button" onClick={() => dialog.current?.close()}>
           {isAsking ? 'Go back' : 'Close'}
@@ -103,7 +115,9 @@ function Confirmation({ plan, onClose }: { plan: Plan; onClose(): void }) {
         {!done && outcome.count > 0 && (
           <Action
             class={plan.verb === 'cancel' ? 'danger' : 'primary'}
-            run={() => apply(plan.verb, plan.filter).then(setDone)}
+            run={() =>
+              apply(plan.verb, { ...plan.filter, safe_to_repeat: repeats || undefined }).then(setDone)
+            }
           >
             {label} {jobs}
           </Action>
