@@ -4,6 +4,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
 const redisLibraries = /^(ioredis|bullmq)/;
+/** Pipelines admit their steps as the gateway admits requests. */
+const submitting = ['src/gateway/submit', 'src/gateway/relay/submit.ts'];
 const layers = {
   'src/core': { ours: [], refused: /^(node:|ioredis|bullmq|hono)/ },
   'src/ipc': { ours: ['src/core'], refused: redisLibraries },
@@ -20,7 +22,7 @@ const layers = {
     refused: redisLibraries,
   },
   workers: {
-    ours: ['src/core', 'src/ipc', 'src/queue', 'src/storage', 'src/tracing', 'types'],
+    ours: ['src/core', 'src/ipc', 'src/queue', 'src/storage', 'src/tracing', 'types', ...submitting],
     refused: redisLibraries,
   },
 };

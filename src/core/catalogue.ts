@@ -30,6 +30,12 @@ export interface Numbering {
   traffic?: Record<string, number>;
 }
 
+/** What a pipeline's job is admitted with, for its steps. */
+export interface PipelineTerms {
+  reserveBytes: number;
+  stepsMax: number;
+}
+
 /** One version of a model. It outlives the workers, so that jobs are checked and accepted while none is up. */
 export interface ModelEntry extends Numbering {
   name: string;
@@ -44,6 +50,8 @@ export interface ModelEntry extends Numbering {
   countsTokens?: true;
   /** How long equal inputs share a result. */
   cacheMs?: number;
+  /** Set for a pipeline, which runs on no slice. */
+  pipeline?: PipelineTerms;
   /** Both are set when it runs at a lower precision than its files have. */
   precision?: ModelSettings['precision'];
   agreement?: Agreement;
@@ -82,6 +90,8 @@ export interface SliceStatus {
   models: string[];
   /** The share of the last tick that an engine was running. */
   busy: number;
+  /** The batch that is running, and for how long it has. */
+  batch?: { model: string; ms: number };
   /** Where the time of its latest jobs went, by model. */
   recent: Record<string, StageTotals>;
 }

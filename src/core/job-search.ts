@@ -9,6 +9,8 @@ export interface JobFilter {
   states?: readonly JobState[];
   /** The caller's own, or a job's id. */
   requestId?: string;
+  /** The job of the pipeline whose step it is. */
+  parent?: string;
   /** Such as "503", "4xx" or "5xx". */
   replyStatus?: string;
   /** `error`: it failed, or its upstream's reply is an error. */

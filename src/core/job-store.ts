@@ -1,5 +1,5 @@
 // The gateway's whole view of the queue. src/queue implements it; the entry points join the two.
-import type { Catalogue, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
+import type { Catalogue, PipelineTerms, ReloadOutcome, UpstreamEntry } from './catalogue.ts';
 import type { FileStore } from './files.ts';
 import type { HistoryStore } from './history.ts';
 import type { Job, JobSpec, Priority, Target, TokenEstimate } from './job.ts';
@@ -34,6 +34,7 @@ export interface NewJob {
   /** An owner's jobs of one group wait in order, apart from its others. */
   group?: string;
   estimate?: TokenEstimate;
+  pipeline?: PipelineTerms;
   /** How long it has already waited, which keeps its place in line. */
   waitedMs?: number;
   /** How long the caller of a relayed prediction waits for it. An outage holds it after that. */

@@ -38,6 +38,11 @@ export interface JobSpec {
   /** The caller's own JSON, as text. */
   metadata?: string;
   retryOf?: string;
+  /** For a pipeline: what its key may do, as JSON text, since a worker need not know the keys. */
+  caller?: string;
+  /** For a step: its pipeline's job, and how many pipelines are above it. */
+  parent?: string;
+  depth?: number;
   /** What a relayed call asks for, to tell it from others in a list. */
   request?: { method: string; path?: string };
 }

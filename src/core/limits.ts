@@ -39,6 +39,8 @@ export const limits = {
   attemptsMax: 6,
   attemptsAlone: 2,
   deadlineMsMax: 30 * 24 * 3600_000,
+  /** Pipelines within pipelines, with the outermost. It ends a recursion that has no end of its own. */
+  pipelineDepthMax: 8,
   /** A page of predictions ends at whichever comes first. */
   pageSize: 100,
   pageBytesMax: 16 * MiB,

@@ -175,7 +175,9 @@ export class RedisJobStore implements JobStore {
    * Whether running it twice would cost only time. An upstream may act on a call, and a rate would be spent twice.
    * At the stricter levels of durability, results are always read from Redis.
    */
-  #isRerunnable({ target, pollable, idempotency, allowance, spec, payload }: NewJob): boolean {
+  #isRerunnable({ target, pollable, idempotency, allowance, spec, payload, pipeline }: NewJob): boolean {
+    // Another job would not find the first one's steps.
+    if (pipeline) return false;
     // The gateway does not keep a larger payload while it waits.
     if (payload.length > SMALL_BYTES) return false;
     const isPlain = !pollable && !idempotency && !spec.webhook && !allowance.rate && !allowance.limits;

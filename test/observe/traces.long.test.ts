@@ -3,6 +3,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { beforeAll, expect, test } from 'vitest';
+import { scripted } from '../pipelines/support.ts';
 import { plus } from '../support/graphs.ts';
 import { folderWith, freePort, launch, root, until } from '../support/processes.ts';
 import { startReceiver } from '../support/receiver.ts';
@@ -42,11 +43,12 @@ function callerTrace(flags = '01') {
   return { id, headers: { traceparent: `00-${id}-00000000000000aa-${flags}` } };
 }
 
-async function serve(env) {
+async function serve(env, pipelines = {}) {
   return startSluice('serve', {
     graphs: { next: plus(1) },
     config: {
       slices: { count: 1 },
+      pipelines,
       webhooks: { allow: [hooks.address], retry_delay: '100ms' },
       upstreams: { vendor: { url: (await startUpstream()).url } },
     },
@@ -63,10 +65,13 @@ beforeAll(async () => {
   collector = launch(program, [`127.0.0.1:${ports.grpc}`, `127.0.0.1:${ports.http}`]);
   await collector.until(() => collector.output().startsWith('listening'));
   hooks = await startReceiver(({ attempt }) => (attempt === 1 ? 500 : 204));
-  sluice = await serve({
-    OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${ports.http}`,
-    OTEL_SERVICE_NAME: 'search',
-  });
+  sluice = await serve(
+    {
+      OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${ports.http}`,
+      OTEL_SERVICE_NAME: 'search',
+    },
+    { flow: scripted() },
+  );
 });
 
 test('a job with a webhook is one connected trace, across three processes', async () => {
@@ -91,10 +96,22 @@ test('a job with a webhook is one connected trace, across three processes', asyn
   expect(collector.output()).not.toContain('token-in-path');
 });
 
+test("a pipeline's steps join its trace", async () => {
+  const { id, headers } = callerTrace();
+  await sluice.predict('flow', { do: 'call', name: 'next', input: { x: [1] } }, headers);
+  expect((await traceOf(id, 6)).links.slice(1)).toEqual([
+    'POST /predictions/:name > process flow',
+    'POST /predictions/:name > wait flow',
+    'process flow > process next',
+    'process flow > wait next',
+    'process next > batch',
+  ]);
+});
+
 test("plain calls join their caller's trace, on the direct path too, unless it is not sampled", async () => {
   const [unsampled, sampled] = [callerTrace('00'), callerTrace()];
   const directCalls = async () =>
-    /^sluice_\w*direct\w*\{.*\} (\d+)/m.exec((await sluice.get('/metrics')).text)?.[1];
+    /^sluice_\w*direct\w*\{.*next".*\} (\d+)/m.exec((await sluice.get('/metrics')).text)?.[1];
   await until(
     async () => (await sluice.predict('next', { x: [1] }, unsampled.headers)) && (await directCalls()) > 0,
   );

@@ -1,7 +1,7 @@
 // A slice's one loop: poll for demand, then load, evict or take a lease as placement decides.
 
 import { messageOf } from '../../src/core/errors.ts';
-import type { Target } from '../../src/core/job.ts';
+import { type Target, targetName } from '../../src/core/job.ts';
 import { limits } from '../../src/core/limits.ts';
 import {
   type Candidate,
@@ -51,7 +51,11 @@ export class Consumer {
     const { onLoad, onDeath, onStaleFiles } = reporter;
     this.#models = new HostedModels(context, { onChange: this.#changed, onLoad, onDeath, onStaleFiles });
     this.#leases = new LeaseClient(link, workerId, (target) => this.#hearOffer(target));
-    reporter.watch(this.#models.byKey, () => this.#serving?.runningMs ?? 0);
+    reporter.watch(
+      this.#models.byKey,
+      () => this.#serving?.runningMs ?? 0,
+      () => this.#serving && targetName(this.#serving.lease.target),
+    );
     this.#loop = this.#run();
   }
 

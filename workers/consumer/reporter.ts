@@ -16,6 +16,7 @@ export class Reporter {
   /** Since the last tick. A batch that was running then has had that part of it counted already. */
   #runMs = 0;
   #runningMs = () => 0;
+  #runningModel = (): string | undefined => undefined;
   #tickedAt = performance.now();
   #busy = 0;
   readonly #changedMeters = new Accumulator<Set<Meter>>(
@@ -40,7 +41,12 @@ export class Reporter {
     }, limits.tickMs);
   }
 
-  watch(models: ReadonlyMap<string, HostedModel>, runningMs: () => number): void {
+  watch(
+    models: ReadonlyMap<string, HostedModel>,
+    runningMs: () => number,
+    runningModel: () => string | undefined,
+  ): void {
+    this.#runningModel = runningModel;
     this.#models = models;
     this.#runningMs = runningMs;
   }
@@ -50,7 +56,9 @@ export class Reporter {
     const active = [...this.#meters].flatMap(([name, { recent }]) =>
       recent.jobs > 0 ? [[name, recent]] : [],
     );
-    this.tell({ type: 'slice', models, busy: this.#busy, recent: Object.fromEntries(active) });
+    const [model, ms] = [this.#runningModel(), this.#runningMs()];
+    const batch = model && ms > 0 ? { model, ms } : undefined;
+    this.tell({ type: 'slice', models, busy: this.#busy, batch, recent: Object.fromEntries(active) });
   }
 
   alive(): void {

@@ -61,11 +61,15 @@ export async function compile(path: string): Promise<Compiled> {
   }
 }
 
-export async function importHandler({ script, map }: Compiled): Promise<Handler<unknown>> {
+export function importCompiled({ script, map }: Compiled): Promise<{ default?: unknown }> {
   sourceMap = new SourceMap(JSON.parse(map));
   const named = Buffer.from(`${script}//# sourceURL=compiled-handler\n`);
-  const module = await import(`data:text/javascript;base64,${named.toString('base64')}`);
-  const handler = module.default ?? module;
+  return import(`data:text/javascript;base64,${named.toString('base64')}`);
+}
+
+export async function importHandler(compiled: Compiled): Promise<Handler<unknown>> {
+  const module = await importCompiled(compiled);
+  const handler = (module.default ?? module) as Handler<unknown>;
   if (typeof handler.prepare === 'function' && typeof handler.finish === 'function') return handler;
   throw new Error('the module must export default { prepare, finish }, as docs/custom-code.md describes.');
 }

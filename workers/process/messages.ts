@@ -1,6 +1,8 @@
 // Everything that a supervisor and its children say to each other, over Node's IPC channel.
 // Settings travel this way too, so that no secret appears in a command line.
 import type { DeathReport, ModelFacts, ModelState, SliceStatus } from '../../src/core/catalogue.ts';
+import type { Config } from '../../src/core/config/config.ts';
+import type { PipelineSettings } from '../../src/core/config/pipelines.ts';
 import type { QueueSettings, RedisSettings } from '../../src/core/config/redis.ts';
 import type { UpstreamSettings } from '../../src/core/config/upstreams.ts';
 import type { WebhookSettings } from '../../src/core/config/webhooks.ts';
@@ -27,6 +29,37 @@ export interface ConsumerStart extends Start {
 
 export interface RelayStart extends Start {
   upstreams: Record<string, UpstreamSettings>;
+}
+
+export interface PipelinesStart extends Start {
+  /** For submitting steps. It has no keys and no upstreams. */
+  config: Config;
+}
+
+export interface PipelineVersion {
+  /** Differs for each compiled copy, since a change of settings can leave the version as it was. */
+  id: number;
+  name: string;
+  version: string;
+  settings: PipelineSettings;
+  compiled: { script: string; map: string };
+}
+
+/** The whole set that the pipeline worker should hold; sent again whenever it changes. */
+export interface AssignPipelines {
+  type: 'pipelines';
+  serving: PipelineVersion[];
+  /** They run only the jobs that name them. */
+  replaced: PipelineVersion[];
+  /** To be loaded, and to run nothing yet. */
+  candidates: PipelineVersion[];
+}
+
+export interface PipelineLoaded {
+  type: 'pipeline';
+  id: number;
+  loadMs: number;
+  error?: string;
 }
 
 export interface WebhooksStart extends Start {
@@ -80,6 +113,7 @@ export interface SliceReport {
   /** By name or, for the other versions, by NAME@VERSION. */
   models: Record<string, ModelReport>;
   busy: number;
+  batch?: SliceStatus['batch'];
   recent: SliceStatus['recent'];
 }
 
@@ -95,5 +129,5 @@ export interface FilesChanged {
   paths: string[];
 }
 
-export type ToChild = Start | Stop | AssignModels | SigningSecrets;
-export type ToSupervisor = Alive | SliceReport | EngineDied | FilesChanged;
+export type ToChild = Start | Stop | AssignModels | AssignPipelines | SigningSecrets;
+export type ToSupervisor = Alive | SliceReport | EngineDied | FilesChanged | PipelineLoaded;

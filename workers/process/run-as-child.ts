@@ -5,11 +5,19 @@ import type { Tracer } from '../../src/core/tracing.ts';
 import { startTracing } from '../../src/tracing/start.ts';
 import { spaceOutCollections } from './heap.ts';
 import { createLog } from './log.ts';
-import type { AssignModels, SigningSecrets, Start, ToChild, ToSupervisor } from './messages.ts';
+import type {
+  AssignModels,
+  AssignPipelines,
+  SigningSecrets,
+  Start,
+  ToChild,
+  ToSupervisor,
+} from './messages.ts';
 import { ignoreGroupSignals } from './signals.ts';
 
 export interface Service {
   assign?(message: AssignModels): void;
+  assignPipelines?(message: AssignPipelines): void;
   signWith?(secrets: SigningSecrets['secrets']): void;
   stop(): Promise<void>;
 }
@@ -38,6 +46,8 @@ export function runAsChild<S extends Start>(
       });
     } else if (message.type === 'models') {
       (await service)?.assign?.(message);
+    } else if (message.type === 'pipelines') {
+      (await service)?.assignPipelines?.(message);
     } else if (message.type === 'secrets') {
       (await service)?.signWith?.(message.secrets);
     } else {

@@ -6,11 +6,14 @@ import { ANONYMOUS } from '../../src/core/config/keys.ts';
 import type { SlicePlan } from '../../src/core/resolved-model.ts';
 import type {
   AssignModels,
+  AssignPipelines,
   ConsumerStart,
   ModelReport,
+  PipelinesStart,
   RelayStart,
   SliceReport,
   Start,
+  ToChild,
   ToSupervisor,
   WebhooksStart,
 } from '../process/messages.ts';
@@ -97,6 +100,7 @@ export class ChildPool {
         live,
         models: [...new Set(resident.map(([key]) => key.replace(/@.*/, '')))],
         busy: report?.busy ?? 0,
+        batch: report?.batch,
         recent: report?.recent ?? {},
       };
     });
@@ -118,6 +122,12 @@ export class ChildPool {
 
   startWebhookWorker(): void {
     this.#sender ??= this.#start<WebhooksStart>('webhooks', this.#signing);
+  }
+
+  /** Its caller watches and stops it. */
+  startPipelineWorker(assignment: () => AssignPipelines): SupervisedChild {
+    const config = { ...this.options.config, keys: {}, upstreams: {} };
+    return this.#start<PipelinesStart>('pipelines', { config }, () => [assignment()]);
   }
 
   signWith(config: Config): void {
@@ -167,13 +177,20 @@ export class ChildPool {
     void child.stop(graceMs).then(() => this.#retiring.delete(child));
   }
 
-  #start<S extends Start>(program: ChildOptions['program'], own: Omit<S, keyof Start>): SupervisedChild {
+  #start<S extends Start>(
+    program: ChildOptions['program'],
+    own: Omit<S, keyof Start>,
+    more = (): ToChild[] => [],
+  ): SupervisedChild {
     const { environment, common, onExit } = this.options;
     const onMessage = (message: ToSupervisor) => {
       if (this.#relay?.child.live) this.#retireOutgoingRelay();
       this.options.onMessage(message);
     };
-    const greeting = (workerId: string): [Start] => [{ ...common, ...own, workerId }];
+    const greeting = (workerId: string): [Start, ...ToChild[]] => [
+      { ...common, ...own, workerId },
+      ...more(),
+    ];
     return new SupervisedChild({ program, environment, greeting, onMessage, onExit });
   }
 

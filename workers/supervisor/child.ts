@@ -18,7 +18,7 @@ import { type Watch, watchChild } from '../process/watch-child.ts';
 import { pinnedTo } from './machine.ts';
 
 export interface ChildOptions {
-  program: 'consumer' | 'relay' | 'webhooks';
+  program: 'consumer' | 'relay' | 'webhooks' | 'pipelines';
   slice?: SlicePlan;
   environment: Environment;
   /** What each new process is told first. */
@@ -48,6 +48,7 @@ const NODE_FLAGS = [
   // A consumer collects after each eviction.
   '--expose-gc',
 ];
+const PROCESS_NAMES: Record<string, string> = { webhooks: 'webhook sender', pipelines: 'pipeline worker' };
 const DEVICE_RELEASE_MS_MAX = 3000;
 
 export class SupervisedChild {
@@ -155,7 +156,7 @@ export class SupervisedChild {
     if (this.#stopping.signal.aborted) return onExit(workerId);
     this.#lastDeath = explainDeath({
       ...ending,
-      process: program === 'webhooks' ? 'webhook sender' : program,
+      process: PROCESS_NAMES[program] ?? program,
       slice: slice?.id,
       phase: current.spoke ? 'running' : 'starting',
       cgroupMemoryBytes: slice?.cgroupMemoryBytes,

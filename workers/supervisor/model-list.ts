@@ -22,7 +22,7 @@ function sourcesIn(folder: string): string[] {
 }
 
 /** A named model takes the place of the folder's model with the same name or source. */
-export function listModels({ models, models_dir }: Config): Map<string, ModelSettings> {
+export function listModels({ models, models_dir, pipelines }: Config): Map<string, ModelSettings> {
   const named = new Set(Object.values(models).map(({ source }) => source));
   const found = new Map<string, ModelSettings>();
   for (const source of models_dir ? sourcesIn(models_dir) : []) {
@@ -32,7 +32,10 @@ export function listModels({ models, models_dir }: Config): Map<string, ModelSet
     if (other) throw new SetupError(`${other} and ${basename(source)} would both be "${name}". Rename one.`);
     found.set(name, modelSettings.parse({ source }));
   }
-  return new Map([...Object.entries(models), ...found]);
+  const all = new Map([...Object.entries(models), ...found]);
+  const shared = Object.keys(pipelines).find((name) => all.has(name));
+  if (shared) throw new SetupError(`A model and a pipeline are both called "${shared}". Rename one.`);
+  return all;
 }
 
 /** `owner/repo` is on the hub only while there is no folder `owner`, which may be mounted or copied after the start. */

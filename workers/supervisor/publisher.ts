@@ -22,7 +22,7 @@ const gist = (publication: Publication) => ({
   ...publication,
   host: {
     ...publication.host,
-    slices: publication.host.slices.map((slice) => ({ ...slice, busy: 0, recent: {} })),
+    slices: publication.host.slices.map((slice) => ({ ...slice, busy: 0, batch: undefined, recent: {} })),
   },
 });
 

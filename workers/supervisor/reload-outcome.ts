@@ -25,16 +25,19 @@ function errorsOf(assignment: ModelAssignment, model: HostModel): string[] {
 
 export function reloadOutcomeOf(
   models: [ModelAssignment, HostModel][],
-  isRelaySettled: boolean,
+  areWorkersSettled: boolean,
+  pipelines: { name: string; health: HostModel }[] = [],
 ): ReloadOutcome {
-  if (!isRelaySettled || !models.every((model) => isSettled(...model))) return { status: 'reloading' };
-  const error = models.flatMap((model) => errorsOf(...model)).join('\n') || undefined;
+  if (!areWorkersSettled || !models.every((model) => isSettled(...model))) return { status: 'reloading' };
+  const refusals = pipelines.flatMap(({ health }) => health.error ?? []);
+  const error = [...models.flatMap((model) => errorsOf(...model)), ...refusals].join('\n') || undefined;
+  const all = [...models.map(([{ name }, health]) => ({ name, health })), ...pipelines];
   return {
     status: error ? 'failed' : 'succeeded',
     error,
     warnings: models.flatMap(([{ name }, { warning }]) => (warning ? `${name}: ${warning}` : [])),
     models: Object.fromEntries(
-      models.flatMap(([{ name }, { serving }]) => (serving ? [[name, serving.version]] : [])),
+      all.flatMap(({ name, health: { serving } }) => (serving ? [[name, serving.version]] : [])),
     ),
   };
 }

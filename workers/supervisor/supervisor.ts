@@ -23,6 +23,7 @@ import { awaitLastJobs } from './last-jobs.ts';
 import type { ModelAssignment } from './model-assignment.ts';
 import { listModels } from './model-list.ts';
 import { ModelResolver } from './model-resolver.ts';
+import { PipelineSet } from './pipeline-set.ts';
 import { Publisher } from './publisher.ts';
 import { reloadOutcomeOf } from './reload-outcome.ts';
 import { Reloads } from './reloads.ts';
@@ -54,6 +55,7 @@ export class Supervisor {
   readonly #publisher: Publisher;
   readonly #resolver: ModelResolver;
   readonly #children: ChildPool;
+  readonly #pipelines: PipelineSet;
   readonly #ticker: NodeJS.Timeout;
   readonly #revocations = new Set<Promise<unknown>>();
   readonly #reloads = new Reloads((id, outcome) =>
@@ -80,6 +82,7 @@ export class Supervisor {
       onPublished: (publication, busy) => {
         onPublished?.(publication);
         this.#reloads.flush(publication.host.reload);
+        this.#pipelines.keepVersions(busy);
         this.#resolver
           .keepVersions(busy)
           .catch((error) => log.debug({ cause: messageOf(error) }, 'Could not tidy versions'));
@@ -104,8 +107,15 @@ export class Supervisor {
       onMessage: (message) => this.#hear(message),
       onExit: (workerId, report) => this.#afterExit(workerId, report),
     });
+    this.#pipelines = new PipelineSet({
+      log,
+      graceMs: config.server.shutdown_grace,
+      startWorker: (assignment) => this.#children.startPipelineWorker(assignment),
+      onChange: () => this.#publisher.publish('if changed'),
+    });
 
     this.#children.relayTo(config.upstreams);
+    this.#pipelines.resolve(config.pipelines);
     this.#resolver.resolve(host.models);
     this.#registry.onRequest((request) =>
       request.type === 'reload'
@@ -118,6 +128,7 @@ export class Supervisor {
     this.#registry.startSweeping();
     this.#ticker = setInterval(() => {
       this.#children.checkSilence(this.#publisher.reachesRedis);
+      if (this.#publisher.reachesRedis) this.#pipelines.worker?.expectWord();
       this.#publisher.publish('always');
     }, limits.tickMs);
   }
@@ -133,6 +144,7 @@ export class Supervisor {
       this.#config = config;
       this.#children.signWith(config);
       this.#children.relayTo(config.upstreams);
+      this.#pipelines.resolve(config.pipelines);
       this.#resolver.resolve(models);
       log.info({}, 'Reloaded the settings, and reading the models again.');
       const unapplied = READ_ONLY_AT_START.filter(
@@ -166,7 +178,8 @@ export class Supervisor {
       .then(() => awaitLastJobs(this.#registry, id, this.#resolver.assignments, graceMs * LAST_JOBS_SHARE))
       .catch(() => {});
     const leftMs = Math.max(0, endsAt - performance.now());
-    await this.#children.stop(Math.max(leftMs / 2, leftMs - HAND_BACK_MS));
+    const childrenMs = Math.max(leftMs / 2, leftMs - HAND_BACK_MS);
+    await Promise.all([this.#children.stop(childrenMs), this.#pipelines.stop(childrenMs)]);
     await Promise.all(this.#revocations);
     await this.#registry.close();
     await this.#link.close();
@@ -181,6 +194,7 @@ export class Supervisor {
   #hear(message: ToSupervisor): void {
     if (message.type === 'slice') this.#resolver.hear(message);
     if (message.type === 'files' && !this.#stopping) this.#resolver.reread(message.name, message.paths);
+    if (message.type === 'pipeline') this.#pipelines.hear(message);
     if (message.type === 'death') this.reportDeath(message.report);
     this.#publisher.publish('if changed');
   }
@@ -216,20 +230,31 @@ export class Supervisor {
       each,
       describeModel(each, slices, this.#since(each)),
     ]);
-    this.#reloads.update(reloadOutcomeOf(models, children.isRelaySettled));
     const lastingByName = new Map(lasting.map((entry) => [entry.name, entry]));
+    const pipelines = this.#pipelines.describe(lastingByName);
+    const areWorkersSettled = children.isRelaySettled && this.#pipelines.isSettled;
+    this.#reloads.update(reloadOutcomeOf(models, areWorkersSettled, pipelines));
     return {
       publisher: host.publisher,
       host: {
         id: host.id,
         slices: children.sliceStatuses,
-        models: Object.fromEntries(models.map(([{ name }, model]) => [name, model])),
+        models: Object.fromEntries([
+          ...models.map(([{ name }, model]) => [name, model]),
+          ...pipelines.map(({ name, health }) => [name, health]),
+        ]),
         upstreams: children.liveUpstreams,
         signsFor: children.signsFor,
         reload: this.#reloads.latest,
       },
-      models: models.map(([each, { state }]) => entryOf(each, state, lastingByName.get(each.name))),
-      versions: assignments.flatMap(({ held }) => Object.values(held).map(describeVersion)),
+      models: [
+        ...models.map(([each, { state }]) => entryOf(each, state, lastingByName.get(each.name))),
+        ...pipelines.map(({ entry }) => entry),
+      ],
+      versions: [
+        ...assignments.flatMap(({ held }) => Object.values(held).map(describeVersion)),
+        ...pipelines.flatMap(({ versions }) => versions),
+      ],
       upstreams: Object.entries(this.#config.upstreams).map(([name, settings]) =>
         upstreamEntryOf(name, settings),
       ),

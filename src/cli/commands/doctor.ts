@@ -30,9 +30,15 @@ function* unlessRefused<T>(subject: string, attempt: () => T): Generator<Finding
   }
 }
 
-function describeSettings({ upstreams, keys }: Config, models: number): Finding {
-  const counts = { model: models, upstream: Object.keys(upstreams).length, key: Object.keys(keys).length };
-  if (counts.model + counts.upstream === 0) {
+function describeSettings({ pipelines, upstreams, keys }: Config, models: number): Finding {
+  const pipeline = Object.keys(pipelines).length;
+  const counts = {
+    model: models,
+    ...(pipeline > 0 && { pipeline }),
+    upstream: Object.keys(upstreams).length,
+    key: Object.keys(keys).length,
+  };
+  if (counts.model + pipeline + counts.upstream === 0) {
     return warn(
       'settings',
       'There is no model or upstream.',

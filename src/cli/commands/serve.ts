@@ -14,8 +14,8 @@ import { withWebhookSecrets } from '../settings/webhook-secrets.ts';
 /** The gateway stops first, since its waiting callers need the workers, and they need Redis. */
 const SHARE_OF_GRACE = { gateway: 0.6, gatewayAndWorkers: 0.95 };
 
-function refuseEmpty({ models, models_dir, upstreams, redis }: Config): void {
-  if (models_dir || redis.url || Object.keys({ ...models, ...upstreams }).length > 0) return;
+function refuseEmpty({ models, models_dir, pipelines, upstreams, redis }: Config): void {
+  if (models_dir || redis.url || Object.keys({ ...models, ...pipelines, ...upstreams }).length > 0) return;
   throw new SetupError(
     'There is nothing to serve. Name a model, as in `sluice serve model.onnx` or ' +
       '`sluice serve hf:Xenova/all-MiniLM-L6-v2`, or list models or upstreams in sluice.toml.',

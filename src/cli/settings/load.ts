@@ -80,9 +80,14 @@ export function loadSettings(role: Role, flags: SettingsFlags, environment: Envi
   const base = dirname(resolve(file ?? DEFAULT_FILE));
   const baseOf = (...path: string[]) => (environment[variableFor(path)] ? '.' : base);
   const models = Object.entries(config.models).map(([name, model]) => [name, withAbsolutePaths(base, model)]);
+  const pipelines = Object.entries(config.pipelines).map(([name, pipeline]) => [
+    name,
+    { ...pipeline, source: absolute(base, pipeline.source) },
+  ]);
   return {
     ...config,
     models: Object.fromEntries(models),
+    pipelines: Object.fromEntries(pipelines),
     models_dir: config.models_dir && absolute(baseOf('models_dir'), config.models_dir),
     redis: { ...config.redis, data_dir: absolute(baseOf('redis', 'data_dir'), config.redis.data_dir) },
   };

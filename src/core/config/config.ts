@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { name } from '../units.ts';
 import { keySettings } from './keys.ts';
 import { modelSettings } from './models.ts';
+import { pipelineSettings } from './pipelines.ts';
 import { queueSettings, redisSettings } from './redis.ts';
 import { serverSettings } from './server.ts';
 import { sliceSettings } from './slices.ts';
@@ -20,6 +21,7 @@ export const configSchema = z.strictObject({
   queue: queueSettings.prefault({}),
   slices: sliceSettings.prefault({}),
   models: z.record(name, modelSettings).default({}),
+  pipelines: z.record(name, pipelineSettings).default({}),
   upstreams: z.record(name, upstreamSettings).default({}),
   keys: z.record(name, keySettings).default({}),
   webhooks: webhookSettings.prefault({}),

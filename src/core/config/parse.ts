@@ -20,7 +20,8 @@ const PROBLEMS_SHOWN_MAX = 20;
 /** Where a role's variable is unset, `ignored` and `optional` settings are left out and do no harm. */
 function needOf(role: Role, [section, key, field]: Path): 'needed' | 'optional' | 'ignored' {
   if (role === 'gateway') {
-    if (['models', 'models_dir', 'upstreams', 'slices'].includes(String(section))) return 'ignored';
+    if (['models', 'models_dir', 'pipelines', 'upstreams', 'slices'].includes(String(section)))
+      return 'ignored';
     if (section === 'keys' && field === 'webhook_secrets') return 'optional';
     if (section === 'webhooks' && key === 'secrets') return 'optional';
   }

@@ -12,6 +12,7 @@ export interface Situation {
   /** A host offers it, but that host's slices do not answer. */
   isSilent?: boolean;
   isPaused?: boolean;
+  isPipeline?: boolean;
   recent: StageTotals;
 }
 
@@ -61,10 +62,13 @@ export function bottleneckOf({
   isServed,
   isSilent,
   isPaused,
+  isPipeline,
   recent,
 }: Situation): string | null {
   if (isPaused) return 'It is paused, so its jobs wait until it is resumed.';
   const isBackedUp = oldestMs >= STALLED_MS;
+  if (isBackedUp && isPipeline && state === 'ready')
+    return 'Calls wait for earlier ones to end: speed up their steps, or raise its concurrency.';
   if (isBackedUp && isSilent && state === 'offline') return 'Jobs are waiting for a slice that is silent.';
   if (isBackedUp && (!isServed || state !== 'ready')) return whyUnserved[state];
   if (recent.jobs === 0) {

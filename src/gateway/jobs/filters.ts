@@ -30,6 +30,9 @@ const filtersSchema = z.object(
     request_id: matching(requestIdPattern, 'a request id')
       .optional()
       .describe("The X-Request-Id of its request or reply, or the job's id."),
+    parent: matching(/^[0-9a-f]{32}$/, "a job's id")
+      .optional()
+      .describe("The steps of this pipeline's job."),
     reply_status: z
       .union(
         [matching(/^([2-5]\d\d|[45]xx)$/, anyStatus), z.int().min(200, anyStatus).max(599, anyStatus)],
@@ -94,6 +97,7 @@ export function filterOf(filters: Filters): JobFilter {
     target: model ? modelTarget(model) : upstream ? upstreamTarget(upstream) : undefined,
     states: state && [state],
     requestId: filters.request_id,
+    parent: filters.parent,
     replyStatus: filters.reply_status?.toString(),
     only: only === 'failed' ? undefined : only,
     afterUs: filters.created_after ? usOf(filters.created_after) : undefined,

@@ -18,6 +18,8 @@ export function summaryOf(job: Job, origin: string) {
     upstream: job.target.startsWith('upstream.') ? targetName(job.target) : null,
     request_id: job.spec.requestId ?? job.id,
     request: job.spec.request,
+    parent: job.spec.parent,
+    pipeline: job.spec.caller !== undefined,
     reply_status: job.replyStatus,
     plain: job.isPlain ?? false,
     input_bytes: job.inputBytes ?? 0,

@@ -5,6 +5,7 @@ import type { JobStore, QueueOverview } from '../../core/job-store.ts';
 import { bottleneckOf } from '../../core/metrics/bottleneck.ts';
 import { backlogOf, totalOf } from '../../core/metrics/counters.ts';
 import { LATELY_MS, latelyOf } from '../../core/metrics/lately.ts';
+import { stallOf } from '../../core/metrics/stall.ts';
 import type { UpstreamUse } from '../../core/relay/pool.ts';
 import { byStage, sumStages } from '../../core/stages.ts';
 import type { Gateway } from '../gateway.ts';
@@ -20,7 +21,7 @@ const trafficOf = ({ queued, running, oldestMs }: ReturnType<typeof backlogOf>) 
   oldest_age: oldestMs / 1000,
 });
 
-function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueOverview) {
+function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueOverview, stall?: string) {
   const { name, version, facts, precision, agreement } = model;
   const [{ hosts }, { backlogs, counters }] = [catalogue, overview];
   const { state, error = null } = modelHealth(hosts, name);
@@ -40,14 +41,17 @@ function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueO
     loads: totalOf(counters, 'loads', modelTarget(name)),
     stages:
       recent.jobs > 0 ? byStage((stage) => Math.round((1000 * recent[stage]) / recent.jobs) / 1e6) : null,
-    bottleneck: bottleneckOf({
-      state,
-      isPaused: pause.paused,
-      recent,
-      oldestMs: backlog.oldestMs,
-      isServed: backlog.holders > 0,
-      isSilent: reportsOn(hosts, name).some((report) => report.state === 'offline'),
-    }),
+    bottleneck:
+      (backlog.queued + backlog.running > 0 && stall) ||
+      bottleneckOf({
+        state,
+        isPipeline: Boolean(model.pipeline),
+        isPaused: pause.paused,
+        recent,
+        oldestMs: backlog.oldestMs,
+        isServed: backlog.holders > 0,
+        isSilent: reportsOn(hosts, name).some((report) => report.state === 'offline'),
+      }),
     max_batch: facts?.maxBatch ?? null,
     unbatched_because: facts?.unbatchedBecause ?? null,
     precision: precision ?? null,
@@ -81,12 +85,13 @@ function statusOf(
 ) {
   const { models, upstreams, hosts } = catalogue;
   const { backlogs, counters, bytes } = overview;
+  const stall = stallOf(catalogue, backlogs);
   return {
     models: models.map((model) => ({
-      ...modelStatusOf(model, catalogue, overview),
+      ...modelStatusOf(model, catalogue, overview, stall),
       lately: past.lately(modelTarget(model.name)),
     })),
-    slices: hosts.flatMap(({ slices }) => slices.map(({ recent: _, ...slice }) => slice)),
+    slices: hosts.flatMap(({ slices }) => slices.map(({ recent: _, batch: __, ...slice }) => slice)),
     upstreams: upstreams.map((upstream, index) => ({
       ...upstream,
       ...trafficOf(backlogOf(backlogs, upstreamTarget(upstream.name))),

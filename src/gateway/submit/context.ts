@@ -49,5 +49,5 @@ export interface SubmitContext extends Access, Pick<Wait, 'onHangUp'> {
   cancelAfterMs?: number;
   /** Told the job's id before the caller is answered, for the log. */
   onJob?(id: string): void;
-  tracing: Pick<JobSpec, 'requestId' | 'traceparent'>;
+  tracing: Pick<JobSpec, 'requestId' | 'traceparent' | 'parent' | 'depth'>;
 }

@@ -82,7 +82,7 @@ export async function submitToModel(context: SubmitContext, request: ModelReques
     const spec = { format, reply, version: model.version, pinned };
     const estimate = context.caller.allowance.limits && estimateTexts(model, payload.length, rows);
     // On this hot path a spread goes last: adding keys after one is twenty times slower on Node 20.
-    return { target, spec, rows, estimate, cacheMs: model.cacheMs, ...request };
+    return { target, spec, rows, estimate, cacheMs: model.cacheMs, pipeline: model.pipeline, ...request };
   }).catch(async (refusal): Promise<JobRequest> => {
     const { target, spec } = await findFirstJob(context, request.model, refusal);
     return {

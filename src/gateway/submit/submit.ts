@@ -32,6 +32,7 @@ export interface JobRequest {
   group?: NewJob['group'];
   /** For a local model. A relayed call's is read from its payload. */
   estimate?: NewJob['estimate'];
+  pipeline?: NewJob['pipeline'];
   /** False if the caller can have the result only by waiting for it. */
   pollable: boolean;
   /** How long to hold the caller; `server.max_wait` caps it. */
@@ -152,13 +153,20 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     priority: request.priority ?? (wait ? 'high' : 'low'),
     pollable,
     spec: Object.assign(
-      { webhook, metadata, retryOf: retries?.id, streamToken },
+      {
+        webhook,
+        metadata,
+        retryOf: retries?.id,
+        streamToken,
+        caller: request.pipeline && JSON.stringify(caller),
+      },
       request.spec,
       context.tracing,
     ),
     payload,
     rows,
     group: request.group,
+    pipeline: request.pipeline,
     estimate,
     timeoutMs: Number.isFinite(timeoutMs) ? timeoutMs : undefined,
     awaitedMs: pollable && request.spec.format === 'http' ? wait?.timeoutMs : undefined,

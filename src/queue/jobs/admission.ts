@@ -2,7 +2,7 @@ import { type Refusal, refusalError } from '../../core/admission.ts';
 import { encodeText } from '../../core/bytes.ts';
 import type { QueueSettings } from '../../core/config/redis.ts';
 import { messageOf, SluiceError } from '../../core/errors.ts';
-import { type Job, retriedAlready } from '../../core/job.ts';
+import { type Job, retriedAlready, type Target, targetName } from '../../core/job.ts';
 import type { KeyLimits, NewJob, RateStatus, Submission } from '../../core/job-store.ts';
 import { limits } from '../../core/limits.ts';
 import { formatBytes } from '../../core/text.ts';
@@ -21,7 +21,14 @@ interface Entry extends Pick<NewJob, 'timeoutMs' | 'delayMs' | 'waitedMs' | 'ide
   staged?: { key: string; bytes: number };
 }
 type Accepted = Pick<Job, 'position' | 'estimatedWaitMs'> & { delayMs?: number; quota?: RateStatus };
-type Decision = Accepted | { replayed: View } | { reused: true } | { retriedAs: string } | Refusal;
+type Decision =
+  | Accepted
+  | { replayed: View }
+  | { reused: true }
+  | { retriedAs: string }
+  | { hasNoPipeline: true }
+  | { outOfSteps: Target }
+  | Refusal;
 type Result = { now: number; outcomes: Decision[] };
 
 const admit = new Script<{ maxBytes: number; jobs: Entry[]; collected: string[] }, Result>(
@@ -69,6 +76,11 @@ export class Admission {
       group: job.group,
       estimate: job.estimate,
       awaitedMs: job.awaitedMs,
+      pipeline: job.pipeline && {
+        room: spec.parent ? 0 : job.pipeline.reserveBytes,
+        stepsLeft: job.pipeline.stepsMax,
+      },
+      parent: spec.parent,
       queueBytesMax: spec.streamToken ? this.settings.max_bytes : undefined,
       ownerBytesMax: spec.streamToken ? allowance.maxBytes : undefined,
     };
@@ -90,6 +102,13 @@ export class Admission {
       throw new SluiceError('idempotency_key_reused', message, { field: 'Idempotency-Key' });
     }
     if ('retriedAs' in outcome) throw retriedAlready();
+    if ('hasNoPipeline' in outcome) throw new SluiceError('canceled', 'Its pipeline has ended.');
+    if ('outOfSteps' in outcome) {
+      const bound = `pipelines.${targetName(outcome.outOfSteps)}.max_steps`;
+      throw new SluiceError('handler_failed', `The pipeline has made as many steps as ${bound} allows.`, {
+        bound,
+      });
+    }
     if ('replayed' in outcome) {
       const first = await readWhole(this.link, outcome.replayed, reply.attached);
       return { job: first ?? jobOf(outcome.replayed, reply.attached) };

@@ -2,7 +2,7 @@
 -- Request: { maxBytes, jobs: [{ record, allowance, timeoutMs?, delayMs?, waitedMs?, idempotency?, retries?, staged? }], collected }, then each job's payload.
 -- `collected` names finished jobs whose callers have their results; they make room first.
 -- Result: { now, outcomes }, each { delayMs?, position?, estimatedWaitMs?, quota? } if it was accepted,
--- or else { replayed: a view }, { reused }, { retriedAs } or { refused: the bound, … }.
+-- or else { replayed: a view }, { reused }, { retriedAs }, { hasNoPipeline }, { outOfSteps } or { refused: the bound, … }.
 -- A refused job leaves nothing behind; an accepted one is in its lane with its bytes counted.
 
 -- The part of the queue that one target's backlog cannot take from the others.
@@ -69,6 +69,10 @@ local function admit(entry, payload, order)
   local original = entry.retries and loadJob(entry.retries.id)
   if original and original.retriedAs and entry.retries.onlyOnce then return { retriedAs = original.retriedAs } end
 
+  local root = job.parent and rootOf(job)
+  if job.parent and not root then return { hasNoPipeline = true } end
+  if root and root.pipeline.stepsLeft == 0 then return { outOfSteps = root.target } end
+
   local slot = allowance.rate and schedule(job.owner, allowance) or { delayUs = 0 }
   if slot.delayUs > allowance.maxDelayMs * 1000 then
     return { refused = 'max_delay', limit = allowance.maxDelayMs, delayMs = math.ceil(slot.delayUs / 1000) }
@@ -83,14 +87,23 @@ local function admit(entry, payload, order)
   local reserveMax = math.min(queueLimit(request.maxBytes), allowance.maxBytes or math.huge) / 4
   local resultBytes = math.ceil(math.min(job.rows * paceOf(job.target).rowBytes, reserveMax))
   local bytes = OVERHEAD_BYTES + (job.metadataBytes or 0) + (job.echo and inputBytes + resultBytes or math.max(inputBytes, resultBytes))
+  if job.pipeline then
+    job.pipeline.room = math.floor(math.min(job.pipeline.room, reserveMax))
+    bytes = bytes + job.pipeline.room
+  end
   -- In a full queue a retry takes the room of the input that it copies, and not that of one still to be retried.
   -- That input goes only once the retry is sure to be accepted.
   local isRetry = entry.retries ~= nil
   local copiedBytes = original and original.keepsInput and not original.retriedAs and original.inputBytes or 0
-  local bound, limit = boundPassed(job.owner, bytes - copiedBytes, allowance.maxBytes, request.maxBytes, isRetry)
+  -- A step takes the room that its pipeline has set aside, and then whatever is free.
+  local drawn = root and math.min(root.pipeline.room, bytes) or 0
+  local bound, limit
+  if bytes > drawn then
+    bound, limit = boundPassed(job.owner, bytes - copiedBytes - drawn, allowance.maxBytes, request.maxBytes, isRetry)
+  end
   if bound then return full(bound, limit, job, bytes) end
   limit = queueLimit(request.maxBytes)
-  if takesKeptRoom(job.target, bytes - copiedBytes, limit, isRetry) then
+  if not root and takesKeptRoom(job.target, bytes - copiedBytes, limit, isRetry) then
     local refusal = full(limit < request.maxBytes and 'maxmemory' or 'queue', limit, job, bytes)
     refusal.isRestKept = true
     return refusal
@@ -101,6 +114,7 @@ local function admit(entry, payload, order)
   job.state, job.attempts, job.inputBytes = 'queued', 0, inputBytes
   job.createdAt, job.startAt = now, now + math.floor(slot.delayUs / 1000)
   job.score = nowUs + slot.delayUs + order - (entry.waitedMs or 0) * 1000
+  if root then joinPipeline(job, root, drawn) end
   if plan then keyLimits.accept(job, plan) end
   if entry.timeoutMs then
     job.deadline = now + entry.timeoutMs

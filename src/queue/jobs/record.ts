@@ -26,6 +26,9 @@ export interface NewRecord {
   group?: string;
   estimate?: NewJob['estimate'];
   awaitedMs?: number;
+  /** See scripts/steps.lua. */
+  pipeline?: { room: number; stepsLeft: number };
+  parent?: string;
   /** Its result need not be stored: see scripts/finish.lua. */
   rerunnable?: true;
   /** The bounds that its chunks count towards, which its worker does not know. */

@@ -24,12 +24,28 @@ const STEP = { scanned: 1000, canceled: 100 };
 const STEPS_MAX = 20;
 
 /** In the terms of scripts/index.lua. */
-function queryOf({ owner, target, states, requestId, replyStatus, only, afterUs, beforeUs }: JobFilter) {
+function queryOf({
+  owner,
+  target,
+  states,
+  requestId,
+  parent,
+  replyStatus,
+  only,
+  afterUs,
+  beforeUs,
+}: JobFilter) {
   const scope = [owner && `key:${owner}`, target].filter(Boolean).join(':');
   const request = requestId && `requestId:${requestId}`;
   // Every failed job is an error, so that term would only slow the search.
   const isImplied = only === 'error' && states?.length === 1 && states[0] === 'failed';
-  const terms = [scope, request, replyStatus && `reply:${replyStatus}`, !isImplied && only].filter(Boolean);
+  const terms = [
+    scope,
+    request,
+    parent && `parent:${parent}`,
+    replyStatus && `reply:${replyStatus}`,
+    !isImplied && only,
+  ].filter(Boolean);
   return {
     terms: terms.length > 0 ? terms : ['all'],
     alias: requestId && isJobId(requestId) ? { term: request, id: requestId } : undefined,

@@ -42,7 +42,7 @@ for _, id in ipairs(due) do
   elseif not isFinal(job) then
     detach(job)
     expire(job)
-  elseif awaitsDelivery(job) then
+  elseif awaitsDelivery(job) or isAwaitedStep(job) then
     setDue(id, now + RECHECK_DELIVERY_MS)
   else
     forget(job)

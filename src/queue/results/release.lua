@@ -27,6 +27,7 @@ for _, id in ipairs(request.ids) do
       forget(job)
     end
     if job.cache then releaseFollowers(job) end
+    if job.pipeline then table.insert(endedPipelines, job) end
     count('abandoned', job.target)
     account(job, 'abandoned')
     if job.startAt <= now then recordHangUp(job) end

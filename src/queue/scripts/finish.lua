@@ -8,6 +8,8 @@ local WATCHERS_MAX = 64
 local UNCOLLECTED_MS = 60000
 
 local messages, inlined = {}, 0
+-- Whose unfinished steps steps.lua is to cancel.
+local endedPipelines = {}
 -- By channel: the results that only a message holds.
 local unstored = {}
 
@@ -80,6 +82,7 @@ local function finish(job, state, report, output)
   if state == 'succeeded' and (job.replyStatus or 0) >= 400 then count('error_replies', job.target) end
   account(job, state)
   if job.cache then releaseFollowers(job, output) end
+  if job.pipeline then table.insert(endedPipelines, job) end
   if not watchers then return end
 
   if fits then inlined = inlined + #output end

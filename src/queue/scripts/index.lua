@@ -25,6 +25,7 @@ do
       local _, at = string.find(job.spec, opening, 1, true)
       if at then index.addTerm(job, field .. ':' .. string.match(job.spec, '^[^"]*', at + 1)) end
     end
+    if job.parent then index.addTerm(job, 'parent:' .. job.parent) end
     if job.webhook then index.addTerm(job, 'webhook') end
   end
 

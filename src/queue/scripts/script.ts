@@ -13,6 +13,7 @@ import pace from './pace.lua';
 import { withoutUnusedFunctions } from './prune.ts';
 import records from './records.lua';
 import recover from './recover.lua';
+import steps from './steps.lua';
 import strings from './strings.lua';
 import view from './view.lua';
 
@@ -31,6 +32,7 @@ const library = [
   capacity,
   view,
   keysLibrary,
+  steps,
 ].join('\n');
 
 export class Script<Request, Result> {

@@ -55,6 +55,11 @@ function JobRow({ job, isHeld, onChange }: RowProps) {
           <code>{gistOf(job)}</code>
         </a>
         {error && <p class="bad">{clip(error, 300)}</p>}
+        {job.parent && (
+          <p class="muted">
+            <a href={linkTo(`jobs/${job.parent}`)}>Step of {job.parent.slice(0, 8)}</a>
+          </p>
+        )}
         {retried_as && (
           <p class="muted">
             <a href={linkTo(`jobs/${retried_as}`)}>Retried</a>

@@ -3,6 +3,7 @@ import type { JobDetail } from '../../../openapi/job-replies.ts';
 import { clock, count, duration, shortVersion } from '../format.ts';
 import { cancel, hasFailed, redeliver, retry } from '../jobs/actions.ts';
 import { Input, Output } from '../jobs/contents.tsx';
+import { Steps } from '../jobs/steps.tsx';
 import { prettyJson } from '../json.ts';
 import { linkTo } from '../location.ts';
 import { Action } from '../parts/action.tsx';
@@ -51,6 +52,7 @@ function figuresOf(job: JobDetail) {
     'Jobs ahead': job.queue_position && count(job.queue_position),
     Tokens: metrics.input_token_count && count(metrics.input_token_count),
     'Request id': request_id !== job.id && request_id,
+    'Step of': jobLink(job.parent),
     'Retry of': jobLink(job.retry_of),
     'Retried as': jobLink(job.retried_as),
   };
@@ -132,6 +134,7 @@ export function JobPage({ name: id }: PageProps) {
           </div>
         </Section>
       </div>
+      {job.pipeline && <Steps job={job} />}
       {job.metadata !== undefined && (
         <Section title="Metadata">
           <div class="card padded">

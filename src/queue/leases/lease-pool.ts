@@ -1,34 +1,45 @@
-// A relay worker: takes a lease at every upstream that has calls waiting.
-import type { Target } from '../../src/core/job.ts';
-import { limits } from '../../src/core/limits.ts';
-import { Wakeup } from '../../src/core/wakeup.ts';
-import { type Availabilities, LeaseClient } from '../../src/queue/leases/lease-client.ts';
-import type { RedisLink } from '../../src/queue/redis/link.ts';
-import { RelayLoop } from './relay-loop.ts';
-import type { Upstream } from './upstream.ts';
+// For a worker that needs no slice: takes a lease at every one of its targets that has jobs waiting.
+import type { Target } from '../../core/job.ts';
+import { limits } from '../../core/limits.ts';
+import { Wakeup } from '../../core/wakeup.ts';
+import type { RedisLink } from '../redis/link.ts';
+import type { Lease } from './lease.ts';
+import { type Availabilities, LeaseClient } from './lease-client.ts';
+import type { LeaseLoop } from './lease-loop.ts';
 
-export class Relay {
+export interface PoolWork {
+  targets(): Target[];
+  loopFor(lease: Lease): LeaseLoop;
+  /** Called each time that Redis has been reached. */
+  onAlive(): void;
+}
+
+export class LeasePool {
   readonly #leases: LeaseClient;
   readonly #wakeup = new Wakeup();
-  readonly #upstreams: Map<Target, Upstream>;
-  readonly #loops = new Map<Target, RelayLoop>();
+  readonly #loops = new Map<Target, LeaseLoop>();
   readonly #running: Promise<void>;
   #stopping = false;
 
   constructor(
     link: RedisLink,
     workerId: string,
-    upstreams: Upstream[],
-    readonly onAlive: () => void,
+    readonly work: PoolWork,
   ) {
-    this.#upstreams = new Map(upstreams.map((upstream) => [upstream.target, upstream]));
     this.#leases = new LeaseClient(link, workerId, (target) => {
-      if (!target || (this.#upstreams.has(target) && !this.#loops.has(target))) this.#wakeup.wake();
+      if (!target || (work.targets().includes(target) && !this.#loops.has(target))) this.#wakeup.wake();
     });
     this.#running = this.#run();
   }
 
-  /** Finishes the calls in flight, and hands back the rest. */
+  /** Call it when the targets have changed. */
+  refresh(): void {
+    const targets = this.work.targets();
+    for (const [target, loop] of this.#loops) if (!targets.includes(target)) loop.close();
+    this.#wakeup.wake();
+  }
+
+  /** Resolves once every loop has closed. */
   async stop(): Promise<void> {
     this.#stopping = true;
     this.#wakeup.wake();
@@ -48,20 +59,19 @@ export class Relay {
   async #pollDemand(): Promise<number> {
     const standing = this.#stopping ? 'unable' : 'resident';
     const standings: Availabilities = Object.fromEntries(
-      [...this.#upstreams.keys()].map((target) => [target, standing]),
+      this.work.targets().map((target) => [target, standing]),
     );
     const demands = await this.#leases.pollDemand(standings);
-    this.onAlive();
+    this.work.onAlive();
     const unserved = demands.filter(({ target }) => !this.#loops.has(target));
     for (const { target, offered } of unserved) if (offered && !this.#stopping) await this.#serve(target);
     return Math.min(limits.tickMs, ...unserved.map(({ nextStartMs }) => nextStartMs ?? Infinity));
   }
 
   async #serve(target: Target): Promise<void> {
-    const upstream = this.#upstreams.get(target);
-    const lease = upstream && (await this.#leases.take(target));
+    const lease = await this.#leases.take(target);
     if (!lease) return;
-    const loop = new RelayLoop(lease, upstream);
+    const loop = this.work.loopFor(lease);
     if (this.#stopping) loop.close();
     this.#loops.set(target, loop);
     void loop.done.then(() => {
