@@ -112,6 +112,11 @@ export function incidentContract(service) {
       expect((await admin('upstreams/next/pause')).code).toBe('upstream_not_found');
     });
 
+    it("refuses the relay's delay header on a prediction, which would start at once", async () => {
+      const { status, body } = await service.app.create('lookup', { x: [1] }, { 'sluice-delay': '1h' });
+      expect([status, body.field]).toEqual([400, 'Sluice-Delay']);
+    });
+
     it('starts a job after its delay', async () => {
       const { app } = service;
       const { body } = await app.create('next', { x: [1] }, {}, { delay: '150ms', metadata: ['<i>'] });
