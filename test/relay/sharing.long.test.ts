@@ -68,7 +68,9 @@ beforeAll(async () => {
   // First, since this process would otherwise be too busy to time calls at its mocks.
   for (const [name, { answer }] of Object.entries(outages)) {
     mocks[name].answer = answer;
-    backlogs[name] = { ids: await queueCalls(a, name, 1000), ends: delay(30_000) };
+    // So that the outage lasts 30 s with the whole backlog waiting, however long queueing it takes.
+    expect((await ops.post(`/v1/admin/upstreams/${name}/pause`, {})).status).toBe(200);
+    backlogs[name] = await queueCalls(a, name, 1000);
   }
 });
 
@@ -84,8 +86,10 @@ const modelOf = ({ body }) => JSON.parse(body).model;
 
 describe.concurrent('an outage', () => {
   test.for(Object.keys(outages))('of %s for 30 s spends at most 10 of 1,000 jobs', async (name) => {
-    const [mock, { cause }, { ids, ends }] = [mocks[name], outages[name], backlogs[name]];
+    const [mock, { cause }, ids] = [mocks[name], outages[name], backlogs[name]];
+    await ops.post(`/v1/admin/upstreams/${name}/resume`, {});
     await untilState(name, 'down');
+    const ends = delay(30_000);
     const { error, down_since, endpoints } = await statusOf(ops, name);
     expect(error).toMatch(cause === 'no_reply' ? /no whole reply/ : /answered (500|401|403|429)/);
     expect([Date.parse(down_since) < Date.now(), endpoints[0].held_keys]).toEqual([true, ['a']]);
