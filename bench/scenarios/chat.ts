@@ -6,8 +6,8 @@ import { startSluice } from '../../test/support/sluice.ts';
 import { report } from '../report.ts';
 
 const CALLERS = 4;
-const ROUNDS = 6;
-const TOKENS = 64;
+const ROUNDS = 4;
+const TOKENS = 48;
 const BURST = { calls: 200, tokens: 8 };
 
 /** Resolves with the tokens of a whole stream, or else 0. */
@@ -32,7 +32,7 @@ async function chat(url, n, tokens) {
 export default async function run() {
   const [env, source] = await Promise.all([withLlamaServer(), smolLmGguf()]);
   const sluice = await startSluice('serve', {
-    config: { slices: { count: 1 }, models: { chat: { source } } },
+    config: { server: { max_wait: '5m' }, slices: { count: 1 }, models: { chat: { source } } },
     env,
   });
   await chat(sluice.url, 0, 1);

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { encodeText } from '../../src/core/bytes.ts';
 import { asChunk, completionOf } from '../../src/gateway/protocols/openai/chunks.ts';
+import { OpenAiExchange } from '../../workers/models/tasks/server/openai.ts';
 import { replyReader } from '../../workers/models/tasks/server/reply.ts';
 
 const chunkOf = (choice) => ({ id: 'c', object: 'chat.completion.chunk', choices: [choice], usage: null });
@@ -60,4 +61,17 @@ test('a server’s events are the same wherever their bytes are cut', () => {
     expect(heard).toEqual(words);
   });
   fc.assert(reads, { seed: 1 });
+});
+
+test('tokens that a server leaves uncounted are estimated', () => {
+  function charged(count, usage) {
+    const prompt = Array(count).fill('a'.repeat(40));
+    const exchange = new OpenAiExchange({ prompt }, { name: 'chat', settings: {} });
+    exchange.hear({ choices: prompt.map((_, index) => ({ index, text: 'b'.repeat(20) })), usage });
+    return exchange.tokens;
+  }
+  const usage = { prompt_tokens: 8, completion_tokens: 4 };
+  expect(charged(1, usage)).toEqual({ tokens: 8, outputTokens: 4 });
+  expect(charged(1)).toEqual({ tokens: 10, outputTokens: 5 });
+  expect(charged(3, usage)).toEqual({ tokens: 30, outputTokens: 15 });
 });

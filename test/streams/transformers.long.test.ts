@@ -1,6 +1,7 @@
 // A hub text-generation model, against what transformers itself writes.
 import { beforeAll, expect, test } from 'vitest';
 import { run } from '../clients/support.ts';
+import { openAiOf } from '../servers/support.ts';
 import { torchPython } from '../support/hub.ts';
 import { startSluice } from '../support/sluice.ts';
 import { listen, outputsOf } from './support.ts';
@@ -51,6 +52,16 @@ test("a chat goes through the model's template, and comes as OpenAI's chunks wit
   const usage = (await sluice.get('/v1/usage')).text;
   expect(usage).toContain(`"input_tokens":${prompt_tokens}`);
   expect(usage).toContain(`"output_tokens":${completion_tokens}`);
+});
+
+test("OpenAI's chat route gives the same, streamed or not", async () => {
+  const { completions } = openAiOf(sluice).chat;
+  const call = { model: 'smol', messages, temperature: 0 };
+  for (const reply of [await completions.create(call), await completions.stream(call).finalChatCompletion()])
+    expect(reply).toMatchObject({
+      object: 'chat.completion',
+      choices: [{ message: { content: expected.chat.text } }],
+    });
 });
 
 test('a text is continued the same, streamed or not, and ends at a stop', async () => {

@@ -3,6 +3,7 @@
 import type { Context } from 'hono';
 import { z } from 'zod';
 import { invalidInput, SluiceError } from '../../../core/errors.ts';
+import { isFinal } from '../../../core/job.ts';
 import { encodeJson, type JsonObject, parseJson, stringifyJson } from '../../../core/json.ts';
 import { limits } from '../../../core/limits.ts';
 import { outputAllowed, tokensIn } from '../../../core/relay/tokens.ts';
@@ -71,7 +72,8 @@ async function* eventsOf(pages: AsyncGenerator<ChunkPage>, wantsUsage: boolean):
       const chunks = page.chunks
         .map((chunk) => asChunk(parseJson(chunk)))
         .filter(({ choices }) => wantsUsage || choices.length > 0);
-      yield chunks.map((chunk) => eventOf(stringifyJson(chunk))).join('') || KEEP_ALIVE;
+      if (chunks.length > 0) yield chunks.map((chunk) => eventOf(stringifyJson(chunk))).join('');
+      else if (page.chunks.length === 0 && !isFinal(page.job)) yield KEEP_ALIVE;
     }
     yield eventOf('[DONE]');
   } catch (error) {

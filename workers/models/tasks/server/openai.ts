@@ -12,6 +12,7 @@ export class OpenAiExchange {
   hasFinished = false;
   #usage: Json | undefined;
   #guessedOutputTokens = 0;
+  #hasSeveralChoices = false;
 
   constructor(
     input: Json | undefined,
@@ -32,9 +33,14 @@ export class OpenAiExchange {
   /** As the server counted them. One that does not say must not make calls free. */
   get tokens(): GenerationEnd {
     const { messages, prompt = '' } = this.request;
+    const count = (name: string, guess: number) => {
+      const stated = amount(memberOf(this.#usage, name)) ?? guess;
+      // Of several choices, llama.cpp counts only one.
+      return this.#hasSeveralChoices ? Math.max(stated, guess) : stated;
+    };
     return {
-      tokens: amount(memberOf(this.#usage, 'prompt_tokens')) ?? tokensIn(messages ?? prompt),
-      outputTokens: amount(memberOf(this.#usage, 'completion_tokens')) ?? this.#guessedOutputTokens,
+      tokens: count('prompt_tokens', tokensIn(messages ?? prompt)),
+      outputTokens: count('completion_tokens', this.#guessedOutputTokens),
     };
   }
 
@@ -47,7 +53,8 @@ export class OpenAiExchange {
     this.#usage = answer.usage ?? this.#usage;
     for (const choice of answer.choices.filter(isJsonObject)) {
       this.hasFinished ||= Boolean(choice.finish_reason);
-      this.#guessedOutputTokens += choice.delta ? 1 : tokensIn(choice.message ?? choice.text ?? '');
+      this.#hasSeveralChoices ||= Boolean(choice.index);
+      this.#guessedOutputTokens += this.request.stream ? 1 : tokensIn(choice.message ?? choice.text ?? '');
     }
     return { ...answer, model: this.model.name };
   }
