@@ -144,7 +144,9 @@ export const isFinal = (job: Pick<Job, 'state'>): boolean =>
 
 /** The upstream may have acted on it, and nothing says whether it did. A call that was given up was turned away. */
 export const hasUnknownOutcome = ({ unrepeatable, state, report }: Job): boolean =>
-  Boolean(unrepeatable) && state !== 'succeeded' && report?.code !== 'upstream_failed';
+  // A pipeline has that code from its step.
+  report?.code === 'outcome_unknown' ||
+  (Boolean(unrepeatable) && state !== 'succeeded' && report?.code !== 'upstream_failed');
 
 export const retriedAlready = () => new SluiceError('conflict', 'It has been retried already.');
 

@@ -66,6 +66,10 @@ test('equal calls are steps of their own, and a step can call an upstream', asyn
   ]);
   const refused = await run({ do: 'attempt', name: 'relay/api', input: { path: '/bad' } });
   expect(refused.body).toEqual({ code: 'upstream_failed', status: 400 });
+  expect((await ops.post('/v1/admin/predictions/retry', { upstream: 'api' })).body).toMatchObject({
+    count: 0,
+    skipped: [{ count: 1, reason: expect.stringContaining('Retry the pipeline') }],
+  });
 });
 
 test.each([

@@ -30,6 +30,12 @@ const mayHaveActed = () =>
     'The upstream may have acted on the call. To send it again all the same, set safe_to_repeat (--safe-to-repeat).',
   );
 
+const isStep = () =>
+  new SluiceError(
+    'conflict',
+    'It is a step of a pipeline, which would never get its result. Retry the pipeline.',
+  );
+
 /** Takes steps until none is left, or the caller has been held for as long as it may be. */
 async function inSteps(
   { config, isDraining }: SubmitContext,
@@ -75,6 +81,7 @@ export async function retryAll(context: SubmitContext, request: BulkRequest): Pr
   async function retry(job: Job): Promise<boolean> {
     try {
       if (job.retriedAs) throw retriedAlready();
+      if (job.spec.parent) throw isStep();
       contextOfRetry(context, job);
       if (hasUnknownOutcome(job) && !request.isSafeToRepeat) throw mayHaveActed();
       if (!request.isDryRun) await retryJob({ ...context, idempotencyKey: undefined }, job.id, true);
