@@ -39,6 +39,12 @@ export const submitting = z.object({
   'Cancel-After': header('A deadline: seconds, or a duration such as `1h30m`.'),
   'Idempotency-Key': header('Sending it again gives the same job.'),
 });
+/** A stream of events is described by one of them. */
+export const eventSchema = z.object({
+  event: z.string().optional(),
+  id: z.string().optional(),
+  data: z.string(),
+});
 export const plainInput = {
   'text/plain': z.string(),
   'application/octet-stream': null,

@@ -11,7 +11,7 @@ import { quote } from '../../../core/text.ts';
 import type { Gateway } from '../../gateway.ts';
 import { authenticate, bearerOf, callerNamed } from '../../http/auth.ts';
 import { EVENT_STREAM, eventStreamReply, KEEP_ALIVE } from '../../http/event-stream.ts';
-import { type Details, header, idIn, RouteGroup } from '../../openapi/route-group.ts';
+import { type Details, eventSchema, header, idIn, RouteGroup } from '../../openapi/route-group.ts';
 import type { SubmitContext } from '../../submit/context.ts';
 import { followJob, streamModel } from '../../submit/follow.ts';
 import { jobHeaders } from '../../submit/reply-headers.ts';
@@ -84,7 +84,7 @@ async function readFirstPage(c: Context, gateway: Gateway): Promise<ChunkPage> {
 const details: Details = {
   query: z.object({ token: z.string().optional().describe('From `urls.stream`, in place of a key.') }),
   headers: z.object({ 'Last-Event-ID': header('Resumes after that event.') }),
-  reply: { [EVENT_STREAM]: z.string() },
+  reply: { [EVENT_STREAM]: eventSchema },
 };
 
 export function streamRoutes(gateway: Gateway): RouteGroup {

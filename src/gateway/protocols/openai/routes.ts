@@ -13,7 +13,7 @@ import { readSubmitContext } from '../../http/context.ts';
 import { EVENT_STREAM } from '../../http/event-stream.ts';
 import { jsonReply } from '../../http/reply.ts';
 import { validate } from '../../http/validation.ts';
-import { type Details, RouteGroup, submitting } from '../../openapi/route-group.ts';
+import { type Details, eventSchema, RouteGroup, submitting } from '../../openapi/route-group.ts';
 import { embed, packTexts, toUnitLength } from '../../submit/embed.ts';
 import { parseReference, resolveReference } from '../../submit/references.ts';
 import { completionRequestSchemas, createCompletion } from './completions.ts';
@@ -75,7 +75,7 @@ export function openAiRoutes(gateway: Gateway): RouteGroup {
   const completing = (body: z.ZodType): Details => ({
     headers: submitting,
     body,
-    reply: { 'application/json': 'completion', [EVENT_STREAM]: z.string() },
+    reply: { 'application/json': 'completion', [EVENT_STREAM]: eventSchema },
   });
   const { chat, text } = completionRequestSchemas;
   routes.add('POST /v1/chat/completions', 'Continue a chat', completing(chat), (c) =>
