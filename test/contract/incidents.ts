@@ -112,9 +112,11 @@ export function incidentContract(service) {
       expect((await admin('upstreams/next/pause')).code).toBe('upstream_not_found');
     });
 
-    it("refuses the relay's delay header on a prediction, which would start at once", async () => {
+    it("refuses the relay's headers on a call to a model, which would start at once", async () => {
       const { status, body } = await service.app.create('lookup', { x: [1] }, { 'sluice-delay': '1h' });
       expect([status, body.field]).toEqual([400, 'Sluice-Delay']);
+      const plain = await service.app.predict('lookup', { x: [1] }, { 'sluice-metadata': '1' });
+      expect([plain.status, plain.body.code]).toEqual([400, 'malformed_request']);
     });
 
     it('starts a job after its delay', async () => {

@@ -2,9 +2,9 @@
 
 import type { Context } from 'hono';
 import type { Gateway } from '../gateway.ts';
-import type { Access, SubmitContext } from '../submit/context.ts';
+import type { Access, Caller, SubmitContext } from '../submit/context.ts';
 import { authenticate } from './auth.ts';
-import { cancelAfterMsOf, idempotencyKeyOf, tracingOf } from './headers.ts';
+import { cancelAfterMsOf, idempotencyKeyOf, refuseRelayHeaders, tracingOf } from './headers.ts';
 import { heldBodyOf } from './held-body.ts';
 import { originOf } from './reply.ts';
 
@@ -18,6 +18,12 @@ export function readSubmitContext(
   gateway: Gateway,
   caller = authenticate(c, gateway),
 ): SubmitContext {
+  refuseRelayHeaders(c);
+  return readRelayContext(c, gateway, caller);
+}
+
+/** For the route that reads the relay's own headers. */
+export function readRelayContext(c: Context, gateway: Gateway, caller: Caller): SubmitContext {
   return {
     caller,
     store: gateway.store(c),

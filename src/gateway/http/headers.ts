@@ -44,6 +44,14 @@ export function idempotencyKeyOf(c: Context): string | undefined {
   return key;
 }
 
+/** Someone who knows the relay may well send these to a model, and the job would start at once. */
+export function refuseRelayHeaders(c: Context): void {
+  const field = ['Sluice-Delay', 'Sluice-Metadata'].find((name) => c.req.header(name) !== undefined);
+  if (!field) return;
+  const message = `${field} is only for /relay. A new prediction takes "delay" and "metadata" in its body.`;
+  throw new SluiceError('malformed_request', message, { field });
+}
+
 export const requestIdPattern = /^[\w.:=/+-]{1,128}$/;
 
 /** Values of any other form are dropped, since these go into logs and replies. */

@@ -6,7 +6,7 @@ import { isFinal } from '../../core/job.ts';
 import { predictionOf } from '../../core/prediction.ts';
 import type { Gateway } from '../gateway.ts';
 import { readRawBody } from '../http/body.ts';
-import { readSubmitContext } from '../http/context.ts';
+import { readRelayContext } from '../http/context.ts';
 import { parsePrefer } from '../http/headers.ts';
 import { type ErrorShape, jsonReply, problemHeaders, problemOf } from '../http/reply.ts';
 import { authenticateSigned } from '../http/signed-caller.ts';
@@ -29,7 +29,7 @@ const problemForSdks: ErrorShape = (error) => {
 
 async function relay(c: Context, gateway: Gateway): Promise<Response> {
   const { caller, body } = await authenticateSigned(c, gateway, secretOf(c), readRawBody);
-  const context = readSubmitContext(c, gateway, caller);
+  const context = readRelayContext(c, gateway, caller);
   context.onJob = (id) => c.set('job', id);
   const name = c.req.param('upstream') ?? '';
   const { respondAsync, waitMs } = parsePrefer(c.req.header('prefer'));

@@ -32,14 +32,6 @@ import { createPredictionSchema } from './schemas.ts';
 /** Clients time out soon after the wait that they asked for. */
 const EARLY_MS = 50;
 
-/** Someone who knows the relay may well send these here, and the job would start at once. */
-function refuseRelayHeaders(c: Context): void {
-  const field = ['Sluice-Delay', 'Sluice-Metadata'].find((name) => c.req.header(name) !== undefined);
-  if (!field) return;
-  const message = `${field} is only for /relay. A new prediction takes "delay" and "metadata" in its body.`;
-  throw new SluiceError('malformed_request', message, { field });
-}
-
 function preferredWait(c: Context, { config }: Gateway): { waitMs?: number; headers: ReplyHeaders } {
   const { waitMs } = parsePrefer(c.req.header('prefer'));
   if (waitMs === undefined) return { headers: {} };
@@ -78,7 +70,6 @@ export function decodeCreation(body: Uint8Array, nameInPath: string | undefined)
 
 async function createPrediction(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway);
-  refuseRelayHeaders(c);
   const bytes = await readBody(c, gateway, context.caller.name);
   const body = await context.runStep(bytes.length, decodeCreation, bytes, c.req.param('name'));
   const model = await resolveReference(context, body.named);
@@ -136,7 +127,6 @@ async function readInput(c: Context, gateway: Gateway): Promise<Response> {
 
 async function retry(c: Context, gateway: Gateway): Promise<Response> {
   const context = readSubmitContext(c, gateway);
-  refuseRelayHeaders(c);
   const body = await readBody(c, gateway, context.caller.name);
   if (body.length > 64 || !/^\s*(\{\s*\})?\s*$/.test(decodeText(body)))
     throw invalidInput('body', 'none, since a retry changes nothing of its job', formatBytes(body.length));
