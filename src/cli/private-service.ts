@@ -1,4 +1,4 @@
-// A `sluice serve` for one model and one command. It shares no port, Redis or folder with any other.
+// A `sluice serve` for one model or pipeline, and one command. It shares no port, Redis or folder with any other.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
@@ -12,6 +12,7 @@ import { currentSource } from '../../workers/supervisor/model-list.ts';
 import type { Config, Environment } from '../core/config/config.ts';
 import { environmentLayers } from '../core/config/layers.ts';
 import type { ModelSettings } from '../core/config/models.ts';
+import type { PipelineSettings } from '../core/config/pipelines.ts';
 import type { SliceSettings } from '../core/config/slices.ts';
 import { SetupError } from '../core/errors.ts';
 import { formatDuration } from '../core/text.ts';
@@ -28,6 +29,12 @@ export interface PrivateSettings {
   derivedDir?: string;
 }
 
+export interface PrivatePipeline extends Omit<PrivateSettings, 'model' | 'slices'> {
+  pipeline: PipelineSettings;
+}
+
+type Served = PrivateSettings | PrivatePipeline;
+
 const POLL_MS = 200;
 /** For a download, beyond the model's own `load_timeout`. */
 const FETCH_MS_MAX = 3_600_000;
@@ -39,21 +46,9 @@ const milliseconds = (ms: number) => `${ms}ms`;
 const bytes = (count: number) => `${count}B`;
 
 /** Parsed settings, written as they would be by hand. */
-function settingsOf(
-  { name, model, slices, server }: PrivateSettings,
-  dataDir: string,
-  secret: string,
-): string {
+function modelTables({ name, model, slices }: PrivateSettings) {
   const { load_timeout, run_timeout, handler_timeout, handler_memory } = model;
-  return stringify({
-    server: {
-      port: 0,
-      max_body: bytes(server.max_body),
-      max_wait: milliseconds(WAIT_MS),
-      shutdown_grace: milliseconds(STOP_MS),
-    },
-    redis: { data_dir: dataDir },
-    keys: { own: { secret, admin: true } },
+  return {
     slices: { ...slices, memory_limit: slices.memory_limit && bytes(slices.memory_limit) },
     models: {
       [name]: {
@@ -69,6 +64,25 @@ function settingsOf(
         handler_memory: bytes(handler_memory),
       },
     },
+  };
+}
+
+/** Only what loading it takes. */
+function pipelineTables({ name, pipeline: { source, options, memory } }: PrivatePipeline) {
+  return { pipelines: { [name]: { source, options, memory: bytes(memory) } } };
+}
+
+function settingsOf(settings: Served, dataDir: string, secret: string): string {
+  return stringify({
+    server: {
+      port: 0,
+      max_body: bytes(settings.server.max_body),
+      max_wait: milliseconds(WAIT_MS),
+      shutdown_grace: milliseconds(STOP_MS),
+    },
+    redis: { data_dir: dataDir },
+    keys: { own: { secret, admin: true } },
+    ...('model' in settings ? modelTables(settings) : pipelineTables(settings)),
     // Its variables have been replaced once already.
   }).replaceAll('${', () => '$${');
 }
@@ -82,8 +96,9 @@ function withoutSettings(environment: Environment): Environment {
 /** The model's own failure, as against the service's. */
 export class LoadFailure extends SetupError {}
 
-async function loadedEverywhere(client: Client, { name, model }: PrivateSettings): Promise<ListedModel> {
-  const limitMs = FETCH_MS_MAX + model.load_timeout;
+async function loadedEverywhere(client: Client, settings: Served): Promise<ListedModel> {
+  const { name } = settings;
+  const limitMs = 'model' in settings ? FETCH_MS_MAX + settings.model.load_timeout : WAIT_MS;
   for (const deadline = performance.now() + limitMs; performance.now() < deadline; await delay(POLL_MS)) {
     const reply = await client.call('/v1/status');
     if (reply.status === 503) continue;
@@ -102,7 +117,7 @@ async function loadedEverywhere(client: Client, { name, model }: PrivateSettings
 
 /** Calls `use` once every slice holds the model. Afterwards nothing is left running, or on disk. */
 export async function withPrivateService<T>(
-  settings: PrivateSettings,
+  settings: Served,
   environment: Environment,
   use: (client: Client, model: ListedModel) => Promise<T>,
 ): Promise<T> {

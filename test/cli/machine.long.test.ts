@@ -20,6 +20,18 @@ test('doctor tries each model, and leaves nothing behind', async () => {
   ]);
 });
 
+test('doctor loads each pipeline, and calls none', async () => {
+  const cwd = folderWith({
+    'good.js': 'export default () => process.exit(1);',
+    'bad.js': 'export default 1;',
+    'sluice.toml': stringify({ pipelines: { good: { source: 'good.js' }, bad: { source: 'bad.js' } } }),
+  });
+  const { code, stdout } = await ran(['doctor'], { cwd });
+  expect(stdout).toMatch(/^ok +pipeline good +loads/m);
+  expect(stdout).toMatch(/^FAIL +pipeline bad +.*default\s+export/m);
+  expect(code).toBe(1);
+});
+
 test('doctor names a missing Redis without its password, and a missing provider', async () => {
   const port = await freePort();
   const env = { REDIS_URL: `redis://:hunter2@127.0.0.1:${port}`, SLUICE_SLICES_PROVIDER: 'tensorrt' };

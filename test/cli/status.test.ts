@@ -18,3 +18,9 @@ test('text from the server cannot command the terminal', () => {
   expect(shown.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
   for (const part of ['a\\u001b[2J', ': Add slices.', '5 of 20/s', '50%']) expect(shown).toContain(part);
 });
+
+test.each([true, false])('a lack of slices is remarked on only for a model (pipeline: %s)', (pipeline) => {
+  const models = [{ name: 'a', version: 'v', state: 'ready', queued: 0, running: 0, loads: 0, pipeline }];
+  const status = { models, slices: [], upstreams: [], deaths: [], queue: { bytes: 0 } };
+  expect(describeStatus('http://127.0.0.1:1', status).includes('No slice is running')).toBe(!pipeline);
+});

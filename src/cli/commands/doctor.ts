@@ -11,7 +11,14 @@ import { loadSettings, type SettingsFlags } from '../settings/load.ts';
 import { Progress } from '../terminal.ts';
 import { type Finding, fail, formatFinding, ok, warn } from './doctor/finding.ts';
 import { checkMemory, checkNode, checkPlan } from './doctor/machine.ts';
-import { askRunning, checkProvider, type ModelFinding, oneSlice, tryModel } from './doctor/models.ts';
+import {
+  askRunning,
+  checkProvider,
+  type ModelFinding,
+  oneSlice,
+  tryModel,
+  tryPipeline,
+} from './doctor/models.ts';
 import { checkRedis } from './doctor/redis.ts';
 
 export interface DoctorFlags extends SettingsFlags {
@@ -81,6 +88,10 @@ async function* examine(flags: DoctorFlags, environment: Environment): AsyncGene
     progress.stop();
     found.push(finding);
     yield finding;
+  }
+  for (const [name, pipeline] of Object.entries(config.pipelines)) {
+    const trial = { name, pipeline, server: config.server };
+    yield hosts.length > 0 ? askRunning(name, hosts, 'pipeline') : await tryPipeline(trial, environment);
   }
   yield checkProvider(config.slices, found);
 }

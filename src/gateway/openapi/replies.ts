@@ -130,6 +130,7 @@ export const reload = z
 const modelStatus = z.object({
   name: z.string(),
   version: z.string(),
+  pipeline: z.boolean().describe('Whether it is a pipeline, which runs on no slice.'),
   state: modelState,
   error: z.string().nullable(),
   warning: z.string().nullable(),

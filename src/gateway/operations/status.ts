@@ -32,6 +32,7 @@ function modelStatusOf(model: ModelEntry, catalogue: Catalogue, overview: QueueO
   return {
     name,
     version,
+    pipeline: Boolean(model.pipeline),
     state,
     error,
     warning: reportsOn(hosts, name).find(({ warning }) => warning)?.warning ?? null,

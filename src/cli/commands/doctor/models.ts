@@ -1,4 +1,4 @@
-// Findings about each model, and about the provider that they load on.
+// Findings about each model and pipeline, and about the provider that they load on.
 import type { Plan } from '../../../../workers/supervisor/plan.ts';
 import { canServe, type HostStatus, modelHealth } from '../../../core/catalogue.ts';
 import type { Environment } from '../../../core/config/config.ts';
@@ -8,7 +8,12 @@ import { stringifyJson } from '../../../core/json.ts';
 import { formatDuration } from '../../../core/text.ts';
 import type { Status } from '../../../gateway/openapi/replies.ts';
 import type { Client, ListedModel } from '../../client.ts';
-import { LoadFailure, type PrivateSettings, withPrivateService } from '../../private-service.ts';
+import {
+  LoadFailure,
+  type PrivatePipeline,
+  type PrivateSettings,
+  withPrivateService,
+} from '../../private-service.ts';
 import { type Finding, fail, ok, warn } from './finding.ts';
 
 export interface ModelFinding extends Finding {
@@ -43,6 +48,9 @@ async function tryExample(client: Client, { name, task, example }: ListedModel):
   return ok(subject, `${task}; answers its example in ${took}; ${batching}`);
 }
 
+const failureOf = (subject: string, error: unknown): Finding =>
+  fail(subject, (error instanceof LoadFailure ? '' : 'It could not be tried. ') + messageOf(error));
+
 export async function tryModel(trial: PrivateSettings, environment: Environment): Promise<ModelFinding> {
   try {
     return await withPrivateService(trial, environment, async (client, model) => ({
@@ -50,14 +58,21 @@ export async function tryModel(trial: PrivateSettings, environment: Environment)
       provesProvider: model.task !== 'custom' && !trial.model.source.endsWith('.py'),
     }));
   } catch (error) {
-    const prefix = error instanceof LoadFailure ? '' : 'It could not be tried. ';
-    return fail(`model ${trial.name}`, prefix + messageOf(error));
+    return failureOf(`model ${trial.name}`, error);
   }
 }
 
+/** It is not called, since its steps would need the models and might call an upstream. */
+export function tryPipeline(trial: PrivatePipeline, environment: Environment): Promise<Finding> {
+  const subject = `pipeline ${trial.name}`;
+  return withPrivateService(trial, environment, async () => ok(subject, 'loads; it was not called')).catch(
+    (error) => failureOf(subject, error),
+  );
+}
+
 /** A second copy would take the running service's memory, cores or devices, so its own word is taken. */
-export function askRunning(name: string, hosts: HostStatus[]): Finding {
-  const subject = `model ${name}`;
+export function askRunning(name: string, hosts: HostStatus[], kind = 'model'): Finding {
+  const subject = `${kind} ${name}`;
   const { state, error } = modelHealth(hosts, name);
   if (state === 'failed') return fail(subject, error ?? 'It failed in the running service.');
   if (error) return warn(subject, `The running service keeps an older version. ${error}`);

@@ -73,7 +73,8 @@ function describeReloads({ reloads = [] }: Status): string[] {
 }
 
 function describeSlices({ slices, models }: Status): string[] {
-  if (slices.length === 0) return models.length > 0 ? ['No slice is running. Start `sluice worker`.'] : [];
+  const needsSlices = models.some(({ pipeline }) => !pipeline);
+  if (slices.length === 0) return needsSlices ? ['No slice is running. Start `sluice worker`.'] : [];
   return formatTable([
     ['SLICE', 'STATE', 'BUSY', 'CORES', 'DEVICES', 'MODELS'],
     ...slices.map(({ id, live, busy, cores, pinned, devices, models }) => [
