@@ -52,7 +52,9 @@ test('a pipeline is called like a model: waiting, by version, with bytes, and by
   const { id } = (await ops.create('flow', { do: 'chain', n: 3 }, {}, { webhook: receiver.url })).body;
   expect((await receiver.received(id)).body).toMatchObject({ status: 'succeeded', output: '3 ab' });
   const step = { model: 'echo', key: 'ops', parent: id, status: 'succeeded' };
-  expect(await stepsOf(ops, id)).toMatchObject([step, step, step]);
+  const steps = await stepsOf(ops, id);
+  expect(steps).toMatchObject([step, step, step]);
+  expect((await ops.get(`/v1/predictions/${steps[0].id}`)).body.urls).not.toHaveProperty('stream');
 });
 
 test('equal calls are steps of their own, and a step can call an upstream', async () => {
@@ -167,4 +169,10 @@ test('the dashboard shows the steps under their pipeline', async () => {
   await page.getByText('3 steps').waitFor();
   await page.getByRole('link', { name: '"step":"ab"' }).click();
   await page.getByRole('link', { name: id.slice(0, 8), exact: true }).waitFor();
+
+  await run({ do: 'chain', n: 6 });
+  const [{ parent }] = (await ops.get('/v1/admin/predictions?model=echo')).body.results;
+  await page.goto(`${sluice.url}/#/jobs/${parent}`);
+  await page.getByText(parent).first().waitFor();
+  await page.getByText('3 steps').waitFor();
 });

@@ -141,7 +141,9 @@ export async function submit(context: SubmitContext, request: JobRequest): Promi
     request.spec.format === 'http' ? await reviewRelayed(context, target, payload) : request.estimate;
   if (estimate && keyLimits) refuseOversize(estimate, keyLimits, caller.name);
 
-  const hasStream = (pollable || request.isFollowed) && request.spec.format !== 'http' && !request.spec.reply;
+  // Nobody reads a step's chunks, and storing them would keep it from running again after a crash.
+  const mayBeRead = (pollable || request.isFollowed) && !context.tracing.parent;
+  const hasStream = mayBeRead && request.spec.format !== 'http' && !request.spec.reply;
   const streamToken = hasStream ? newJobId() : undefined;
   const newJob: NewJob = {
     target,

@@ -3,7 +3,7 @@ import type { JobDetail } from '../../../openapi/job-replies.ts';
 import { clock, count, duration, shortVersion } from '../format.ts';
 import { cancel, hasFailed, redeliver, retry } from '../jobs/actions.ts';
 import { Input, Output } from '../jobs/contents.tsx';
-import { Steps } from '../jobs/steps.tsx';
+import { MissingJob, Steps } from '../jobs/steps.tsx';
 import { prettyJson } from '../json.ts';
 import { linkTo } from '../location.ts';
 import { Action } from '../parts/action.tsx';
@@ -107,7 +107,7 @@ export function JobPage({ name: id }: PageProps) {
     error,
     refresh,
   } = usePolled<JobDetail>(`v1/admin/predictions/${id}`, (last) => (isSettled(last) ? 60_000 : 1000));
-  if (!job) return <Problem error={error} />;
+  if (!job) return error ? <MissingJob id={id} error={error} /> : null;
   return (
     <>
       <Title kind={job.plain ? 'Plain call' : 'Job'} actions={<JobActions job={job} onChange={refresh} />}>
