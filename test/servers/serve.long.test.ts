@@ -13,6 +13,7 @@ const PYTHON_CHAT = `
 def stream(model, input):
     for word in input["messages"][0]["content"].split():
         yield {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": word}}]}
+    yield {"usage": {"prompt_tokens": 1, "completion_tokens": 2}}
 `;
 
 describe('on one slice', () => {
@@ -28,6 +29,7 @@ describe('on one slice', () => {
     const keys = {
       admin: { secret: secretOf('admin'), admin: true },
       team: { secret: secretOf('team'), limits: ['40 tokens/d'] },
+      unlucky: { secret: secretOf('unlucky'), limits: ['1000 tokens/d'] },
     };
     const models = {
       chat: mock({ concurrency: 3, options: { temperature: 0.5, top_p: 0.9 } }),
@@ -102,6 +104,14 @@ describe('on one slice', () => {
     await expect(ask()).rejects.toMatchObject({ status: 429 });
     const { body } = await sluice.as(secretOf('team')).get('/v1/usage');
     expect(JSON.stringify(body)).toMatch(/"input_tokens":21,"output_tokens":9/);
+  });
+
+  test('a stream that fails is charged for the chunks that it gave', async () => {
+    const request = { model: 'chat', messages: said('a b fail'), stream: true };
+    const stream = openAiOf(sluice, secretOf('unlucky')).chat.completions.create(request);
+    await expect(all(stream)).rejects.toThrow(/The cache is full/);
+    const { body } = await sluice.as(secretOf('unlucky')).get('/v1/usage');
+    expect(body.results[0].estimated_tokens).toBeGreaterThanOrEqual(2);
   });
 
   test('a refusal or a broken reply is never a success', async () => {

@@ -13,6 +13,8 @@ const INDEXED = ['choices', 'tool_calls'];
 function checked(value: Json): Completion {
   if (isJsonObject(value) && Array.isArray(value.choices) && value.choices.every(isJsonObject))
     return value as Completion;
+  // A generator's last chunk may state only its tokens.
+  if (isJsonObject(value) && Object.keys(value).join() === 'usage') return { ...value, choices: [] };
   throw invalidInput('model', 'one that answers in OpenAI\'s shape, with "choices"', describe(value));
 }
 

@@ -22,7 +22,8 @@ account = function(job, state)
   if isErrorReply or state == 'failed' then measures.failed = 1 end
 
   local used = { requests = 1, input = input or 0, output = output or 0 }
-  local wasFree = isErrorReply or (state == 'failed' and not MAY_HAVE_RUN[string.match(report, '"code":"([%w_]+)"')])
+  -- A stream's caller keeps the chunks that came before a failure.
+  local wasFree = isErrorReply or (state == 'failed' and not job.chunks and not MAY_HAVE_RUN[string.match(report, '"code":"([%w_]+)"')])
   if estimate and not input and not wasFree then
     used.input, used.output = estimate.input, figureIn(report, '"streamedTokens":(%d+)') or job.chunks or estimate.output
     measures.estimated_tokens = math.min(TOKENS_MAX, used.input + used.output)
