@@ -170,9 +170,15 @@ test('the dashboard shows the steps under their pipeline', async () => {
   await page.getByRole('link', { name: '"step":"ab"' }).click();
   await page.getByRole('link', { name: id.slice(0, 8), exact: true }).waitFor();
 
-  await run({ do: 'chain', n: 6 });
+  // A plain call's record goes at once if its caller hangs up, and otherwise a minute after its end.
+  const [gate, hangUp] = [echo.gate(), new AbortController()];
+  ops.predict('flow', { do: 'chain', n: 6, ...gate.input }, {}, { signal: hangUp.signal }).catch(() => {});
+  await gate.reached();
   const [{ parent }] = (await ops.get('/v1/admin/predictions?model=echo')).body.results;
+  hangUp.abort();
+  await until(async () => (await ops.get(`/v1/admin/predictions/${parent}`)).status === 404);
+  gate.open();
   await page.goto(`${sluice.url}/#/jobs/${parent}`);
-  await page.getByText(parent).first().waitFor();
-  await page.getByText('3 steps').waitFor();
+  await page.getByText('Only its steps are kept').waitFor();
+  await page.getByText(/^\d steps?$/).waitFor();
 });
