@@ -45,7 +45,9 @@ test('the Python client streams', async () => {
   const script = `
 import json, sys, openai
 client = openai.OpenAI(base_url=sys.argv[1], api_key="none", max_retries=0)
-chunks = list(client.chat.completions.create(**json.loads(sys.argv[2]), stream=True, stream_options={"include_usage": True}))
+question = json.loads(sys.argv[2])
+extra = {"cache_prompt": question.pop("cache_prompt")}
+chunks = list(client.chat.completions.create(**question, extra_body=extra, stream=True, stream_options={"include_usage": True}))
 text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks[:-1])
 assert "Paris" in text and len(chunks) > 5 and chunks[-1].usage.completion_tokens > 5, chunks
 text = "".join(chunk.choices[0].text for chunk in client.completions.create(model="chat", prompt="one, two, three,", max_tokens=2, temperature=0, stream=True))
